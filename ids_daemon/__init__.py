@@ -1,0 +1,1 @@
+"""A network intrusion detector: packets in, a few explained alerts out."""

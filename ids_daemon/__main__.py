@@ -1,0 +1,3 @@
+from ids_daemon.cli.main import main
+
+main()

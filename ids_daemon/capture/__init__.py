@@ -1,0 +1,1 @@
+"""Capture sources and the decoder: bytes in, batches of packet records out."""

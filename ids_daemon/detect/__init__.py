@@ -1,0 +1,1 @@
+"""From verdicts on flows to explained incidents."""

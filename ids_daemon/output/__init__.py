@@ -1,0 +1,1 @@
+"""Where results go: events, tables, exports and metrics."""

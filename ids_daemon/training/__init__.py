@@ -1,0 +1,1 @@
+"""Datasets, estimators, training methods and evaluation."""
