@@ -1,0 +1,135 @@
+"""The model file: one zstd frame that holds a signature line, two lines of JSON and the bytes of plain arrays."""
+
+import hashlib
+import io
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+import zstandard
+
+from ids_daemon.errors import UserError
+from ids_daemon.files import packaged, whole_output
+from ids_daemon.model.checks import require
+from ids_daemon.model.manifest import FORMAT_VERSION, Manifest
+from ids_daemon.model.parts import Parts
+
+MAX_MODEL_BYTES = 128 << 20
+MAX_JSON_BYTES = 4 << 20
+_SIGNATURE = b"ids-daemon model\n"
+_TOO_LARGE = f"it is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB"
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    manifest: Manifest
+    parts: Parts
+
+    @cached_property
+    def identity(self) -> str:
+        """The name and a short hash of the content, such as `default@3fa94c01b2de`."""
+        return f"{self.manifest.name}@{hashlib.sha256(_encode(self)).hexdigest()[:12]}"
+
+    def with_manifest(self, **changes: Any) -> "Model":
+        return Model(msgspec.structs.replace(self.manifest, **changes), self.parts)
+
+
+class _Array(msgspec.Struct, forbid_unknown_fields=True):
+    """Stands for an array in the JSON. The arrays' bytes follow in the order of mention."""
+
+    dtype: Literal["<i2", "<i4", "<i8", "<f4", "<f8", "|u1"]
+    shape: Annotated[list[Annotated[int, msgspec.Meta(ge=0, le=MAX_MODEL_BYTES)]], msgspec.Meta(max_length=2)]
+
+
+class _Version(msgspec.Struct):
+    format_version: int
+
+
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(packaged("models").glob("*.model"))}
+
+
+def load_model(name_or_path: str | Path) -> Model:
+    """Load a shipped model by name, or a file. A Path is always a file."""
+    shipped = shipped_models()
+    path = shipped.get(name_or_path, Path(name_or_path)) if isinstance(name_or_path, str) else name_or_path
+    try:
+        with path.open("rb") as stream:
+            packed = stream.read(MAX_MODEL_BYTES + 1)
+    except OSError as error:
+        choices = f" or one of: {', '.join(shipped)}" if shipped else ""
+        raise UserError(
+            f"cannot read the model {name_or_path}: {error.strerror}; name a model file{choices}"
+        ) from error
+    try:
+        return _decode(_unpack(packed))
+    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+        fault = str(error)[:200]
+        raise UserError(f"cannot use the model {name_or_path}: {fault}; restore it or train it again") from error
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    content = _encode(model)
+    try:
+        _decode(content)
+    except (ValueError, msgspec.MsgspecError) as error:
+        raise UserError(f"cannot save the model as {path}: {error}; train it with other settings") from error
+    with whole_output(path) as stream:
+        stream.write(zstandard.ZstdCompressor(level=15, write_checksum=True).compress(content))
+
+
+def _encode(model: Model) -> bytes:
+    arrays = []
+
+    def set_aside(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays.append(value.tobytes())
+        return _Array(value.dtype.str, list(value.shape))
+
+    manifest, parts = (msgspec.json.encode(half, enc_hook=set_aside) for half in (model.manifest, model.parts))
+    return b"".join([_SIGNATURE, manifest, b"\n", parts, b"\n", *arrays])
+
+
+def _unpack(packed: bytes) -> bytes:
+    require(packed.startswith(zstandard.FRAME_HEADER), "it is not a model file")
+    require(len(packed) <= MAX_MODEL_BYTES, _TOO_LARGE)
+    try:
+        # The decompressor never writes more than the size that the frame declares.
+        size = zstandard.frame_content_size(packed)
+        require(size >= 0, "it is not a model file")
+        require(size <= MAX_MODEL_BYTES, _TOO_LARGE)
+        return zstandard.ZstdDecompressor().decompress(packed, allow_extra_data=False)
+    except zstandard.ZstdError as error:
+        raise ValueError("it is damaged or cut short") from error
+
+
+def _decode(content: bytes) -> Model:
+    require(len(content) <= MAX_MODEL_BYTES, _TOO_LARGE)
+    stream = io.BytesIO(content)
+    require(stream.read(len(_SIGNATURE)) == _SIGNATURE, "it is not a model file")
+
+    def next_line() -> bytes:
+        line = stream.readline(MAX_JSON_BYTES)
+        require(line.endswith(b"\n"), f"its JSON is cut short or larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
+        return line
+
+    def next_array(_: type, mention: Any) -> np.ndarray:
+        array = msgspec.convert(mention, _Array)
+        size = math.prod(array.shape) * np.dtype(array.dtype).itemsize
+        require(size <= len(content) - stream.tell(), "its arrays are cut short")
+        return np.frombuffer(stream.read(size), array.dtype).reshape(array.shape).copy()
+
+    manifest, parts = next_line(), next_line()
+    version = msgspec.json.decode(manifest, type=_Version).format_version
+    require(version == FORMAT_VERSION, f"it has format {version}, and this ids-daemon reads format {FORMAT_VERSION}")
+    model = Model(
+        msgspec.json.decode(manifest, type=Manifest), msgspec.json.decode(parts, type=Parts, dec_hook=next_array)
+    )
+    require(stream.tell() == len(content), "it has bytes that belong to no array")
+    model.parts.check(model.manifest)
+    return model

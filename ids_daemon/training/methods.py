@@ -1,0 +1,110 @@
+"""The training methods, by name.
+
+A method is a module with two things:
+
+- `Settings`, a msgspec Struct whose fields all have defaults. Its types and `Meta` bounds check `--set NAME=VALUE`.
+- `train(dataset, settings, seed)`, which gets an instance of `Settings` and returns `(estimator, model)`: a fitted
+  scikit-learn estimator whose `predict(dataset.rows)` gives class names, and the same thing built with
+  `export.assemble`. The manifest's name, method, settings, seed and card are filled in here.
+"""
+
+import importlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from ids_daemon.errors import UserError
+from ids_daemon.model.classes import NORMAL
+from ids_daemon.model.file import Model
+from ids_daemon.model.manifest import MAX_CLASSES, Card
+from ids_daemon.text import counted
+from ids_daemon.training.dataset import Dataset
+
+DEFAULT_METHOD = "nearest-cluster"
+METHODS = {
+    DEFAULT_METHOD: "ids_daemon.training.nearest_cluster:train",
+    "mcrfs-svm": "ids_daemon.training.papers.mcrfs_svm:train",
+    "biocfs-ec": "ids_daemon.training.papers.biocfs_ec:train",
+    "feature-removal": "ids_daemon.training.papers.feature_removal:train",
+    "wkmc-ann": "ids_daemon.training.papers.wkmc_ann:train",
+    "acor-fcm": "ids_daemon.training.papers.acor_fcm:train",
+}
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """The values of `--set NAME=VALUE`, by name."""
+    changes = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        if not equals:
+            raise UserError(f"--set {assignment} has no value; write it as NAME=VALUE")
+        changes[name.strip().replace("-", "_")] = value.strip()
+    return changes
+
+
+def method_settings(method: str, changes: Mapping[str, Any] | None = None) -> Any:
+    """The method's `Settings` with some changed. A value may be text; a list is then separated by commas."""
+    kind = _resolve(method)[0].Settings
+    types = {field.name: field.type for field in msgspec.structs.fields(kind)}
+    values = {}
+    for name, value in (changes or {}).items():
+        if name not in types:
+            raise UserError(f"{method} has no setting {name}; it has: {', '.join(types)}")
+        if isinstance(value, str) and isinstance(getattr(kind(), name), list | tuple):
+            value = value.split(",")
+        try:
+            values[name] = msgspec.convert(value, types[name], strict=False)
+        except msgspec.ValidationError as error:
+            default = msgspec.json.encode(getattr(kind(), name)).decode()
+            raise UserError(f"{name} cannot be {value}: {error}; the default is {default}") from error
+    return kind(**values)
+
+
+def fit_method(
+    dataset: Dataset,
+    method: str = DEFAULT_METHOD,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    name: str = "",
+) -> tuple[Any, Model]:
+    """The fitted estimator and its model."""
+    _require_learnable(dataset)
+    if method == DEFAULT_METHOD and dataset.feature_set == "sensor":
+        from ids_daemon.training.captures.rows import SENSOR_SETTINGS
+
+        settings = {**SENSOR_SETTINGS, **(settings or {})}
+    chosen = method_settings(method, settings)
+    estimator, model = _resolve(method)[1](dataset, chosen, seed)
+    summary = f"{method} trained on {counted(len(dataset), 'row')} of {dataset.feature_set} features."
+    return estimator, model.with_manifest(
+        name=name or method, method=method, settings=msgspec.to_builtins(chosen), seed=seed, card=Card(summary)
+    )
+
+
+def train_model(
+    dataset: Dataset,
+    method: str = DEFAULT_METHOD,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    name: str = "",
+) -> Model:
+    return fit_method(dataset, method, settings, seed, name)[1]
+
+
+def _resolve(method: str) -> tuple[Any, Any]:
+    if method not in METHODS:
+        raise UserError(f"there is no method {method}; choose from: {', '.join(METHODS)}")
+    module_name, function = METHODS[method].split(":")
+    module = importlib.import_module(module_name)
+    return module, getattr(module, function)
+
+
+def _require_learnable(dataset: Dataset) -> None:
+    classes = list(dataset.rows_by_class)
+    if NORMAL not in classes:
+        raise UserError("the training data has no normal rows; add some, labelled normal or benign")
+    if len(classes) == 1:
+        raise UserError("the training data has only normal rows; add some attacks")
+    if len(classes) > MAX_CLASSES:
+        raise UserError(f"the training data has {len(classes):,} classes, over {MAX_CLASSES}; check its label column")
