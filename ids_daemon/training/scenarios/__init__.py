@@ -1,0 +1,28 @@
+"""Seeded, labelled, synthetic traffic to train and test on. It is only ever written to files."""
+
+from ids_daemon.training.scenarios.attacks import ATTACKS, attack
+from ids_daemon.training.scenarios.everyday import ORDINARY, ordinary
+from ids_daemon.training.scenarios.hosts import halves
+from ids_daemon.training.scenarios.mixtures import PublicServerDay, attack_in_traffic, demo, public_server_day
+from ids_daemon.training.scenarios.pcap import EPOCH, write_pcap
+from ids_daemon.training.scenarios.scenario import Attack, Scenario, merge, mid_connection, one_direction, shifted
+
+__all__ = [
+    "ATTACKS",
+    "EPOCH",
+    "ORDINARY",
+    "Attack",
+    "PublicServerDay",
+    "Scenario",
+    "attack",
+    "attack_in_traffic",
+    "demo",
+    "halves",
+    "merge",
+    "mid_connection",
+    "one_direction",
+    "ordinary",
+    "public_server_day",
+    "shifted",
+    "write_pcap",
+]
