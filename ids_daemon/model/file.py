@@ -73,13 +73,18 @@ def load_model(name_or_path: str | Path) -> Model:
 
 
 def save_model(model: Model, path: str | Path) -> None:
+    with whole_output(path) as stream:
+        stream.write(model_bytes(model))
+
+
+def model_bytes(model: Model) -> bytes:
+    """The content of the model's file. A model that could not be loaded again is refused here."""
     content = _encode(model)
     try:
         _decode(content)
     except (ValueError, msgspec.MsgspecError) as error:
-        raise UserError(f"cannot save the model as {path}: {error}; train it with other settings") from error
-    with whole_output(path) as stream:
-        stream.write(zstandard.ZstdCompressor(level=15, write_checksum=True).compress(content))
+        raise UserError(f"cannot save the model: {error}; train it with other settings") from error
+    return zstandard.ZstdCompressor(level=15, write_checksum=True).compress(content)
 
 
 def _encode(model: Model) -> bytes:

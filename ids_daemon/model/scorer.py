@@ -35,7 +35,7 @@ class Scorer:
         trees = {cluster: expert for cluster, expert in enumerate(parts.experts) if isinstance(expert, Trees)}
         self._trees = PackedTrees(trees, len(parts.experts), classes) if trees else None
         self._other_experts = [
-            (cluster, expert, [classes.index(name) for name in expert.classes])
+            (cluster, expert, np.array([classes.index(name) for name in expert.classes]))
             for cluster, expert in enumerate(parts.experts)
             if not isinstance(expert, Trees)
         ]

@@ -72,7 +72,8 @@ class PackedTrees:
             nodes["threshold"][~split] = np.inf
             nodes["next"][~split] = ~leaves
             weights = trees.weights[trees.tree_of_nodes()[~split]]
-            self._shares[np.ix_([classes.index(name) for name in trees.classes], leaves)] = trees.leaves.T * weights
+            for name, probabilities in zip(trees.classes, trees.leaves.T, strict=True):
+                self._shares[classes.index(name), leaves] = probabilities * weights
             self._roots[cluster] = first_node, len(trees.weights)
             first_node, first_leaf = first_node + len(nodes), first_leaf + len(leaves)
         self._most_trees = int(self._roots[:, 1].max())
@@ -129,5 +130,5 @@ def _walk(
                         total += shares[label, np.uint32(~reached[walked, at])]
                     totals[at, label] = total
             undecided[np.uint64(remaining)] = at
-            remaining += reachable & (not last)
+            remaining += 1 if reachable & (not last) else 0
         count = remaining

@@ -1,0 +1,55 @@
+"""`ids-daemon train`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from ids_daemon.text import counted, printable
+
+log = logging.getLogger(__name__)
+
+
+@click.command(epilog="Example: ids-daemon train KDDTrain+.txt --set clusters=4 -o nsl.model")
+@click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
+@click.option(
+    "--method",
+    default="nearest-cluster",
+    metavar="NAME",
+    help="nearest-cluster (the default), mcrfs-svm, biocfs-ec, feature-removal, wkmc-ann or acor-fcm.",
+)
+@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Change a setting of the method.")
+@click.option("--all-features", is_flag=True, help="Also use columns that the sensor does not compute.")
+@click.option("--features", metavar="SET", help="The feature set to compute from captures.  [default: sensor]")
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, metavar="N")
+@click.option("--name", default="", help="The name that the model goes by.  [default: its method]")
+def command(
+    data: tuple[Path, ...],
+    output: str,
+    method: str,
+    assignments: tuple[str, ...],
+    all_features: bool,
+    features: str | None,
+    seed: int,
+    name: str,
+) -> None:
+    """Train a model on benchmark tables (files or folders), or on a label table of captures."""
+    from ids_daemon.errors import UserError
+    from ids_daemon.files import whole_output
+    from ids_daemon.model.file import model_bytes
+    from ids_daemon.training import methods
+    from ids_daemon.training.sources import training_rows
+
+    try:
+        settings = methods.parse_assignments(assignments)
+        methods.method_settings(method, settings)
+    except UserError as error:
+        raise click.UsageError(printable(str(error))) from error
+    with whole_output(output) as stream:  # Opened first, so that a wrong path does not waste the training.
+        dataset = training_rows(list(data), features, all_features, seed)
+        rows, columns = counted(len(dataset), "row"), counted(len(dataset.features), "column")
+        log.info("training %s on %s and %s of %s features", method, rows, columns, dataset.feature_set)
+        model = methods.train_model(dataset, method, settings, seed, name)
+        stream.write(model_bytes(model))
+    log.info("wrote %s to %s, with the classes %s", model.identity, output, ", ".join(model.manifest.class_names))

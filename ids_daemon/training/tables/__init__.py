@@ -1,0 +1,1 @@
+"""Readers for the public benchmark tables and for the sensor's own exports."""
