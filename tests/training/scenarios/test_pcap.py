@@ -115,7 +115,7 @@ def test_fragments_reassemble(net):
     pieces = frames(net)
     assert len(pieces) == 3
     assert max(len(piece) for piece in pieces) <= 1514
-    whole = defragment6([piece[IPv6] for piece in pieces]) if net.ipv6 else defragment(pieces)[0][IP]
+    whole = defragment6([IPv6(bytes(piece[IPv6])) for piece in pieces]) if net.ipv6 else defragment(pieces)[0][IP]
     assert (whole[UDP].len, len(whole[UDP].payload)) == (4008, 4000)
 
 

@@ -82,7 +82,7 @@ def scripted_ssh(net: Network) -> None:
     starts = net.arrivals(net.between(0.002, 0.02), fleet.size * tasks, fleet.size * tasks * 50)
     run, step = runs(np.full(starts.size, fleet.size * tasks))
     times = starts[run] + (step // fleet.size + net.rng.random(run.size) * 0.5) * net.between(1, 20)
-    links = net.links(times, net.anywhere(1), fleet[step % fleet.size], net.port(22))
+    links = net.links(times - times.min(), net.anywhere(1), fleet[step % fleet.size], net.port(22))
     upload = repeat(net.chances(0.4, links.size), ask(Spread(2000, 90_000)), reply(44))
     converse(net, links, [*ssh_command(net, protocols.ssh(net), Spread(40, 9000)), upload])
 
