@@ -1,0 +1,172 @@
+"""IPv4, IPv6 and the transport header. Lengths come from the headers, never from what was captured."""
+
+import numpy as np
+
+from ids_daemon.capture.links import IPV4, TRUNCATED
+from ids_daemon.capture.octets import be16, be32, be64, u8
+from ids_daemon.capture.records import (
+    FRAGMENT,
+    ICMP,
+    ICMP6,
+    ICMP_ERROR,
+    ICMP_REQUEST,
+    IPV4_PREFIX,
+    LATER_FRAGMENT,
+    SCTP,
+    TCP,
+    TO_GROUP,
+    UDP,
+    WRONG_FRAGMENT,
+    Record,
+    Tally,
+)
+from ids_daemon.jit import inlined
+
+_MALFORMED_IP, _MALFORMED_TRANSPORT = -Tally.MALFORMED_IP.value, -Tally.MALFORMED_TRANSPORT.value
+_HOP_BY_HOP, _ROUTING, _FRAGMENT_HEADER, _AUTHENTICATION, _DESTINATION_OPTIONS = 0, 43, 44, 51, 60
+
+# Requests and their replies, as Community ID pairs them. The numbers of ICMP and ICMPv6 do not overlap.
+_ICMP_PAIRS = ((8, 0), (13, 14), (15, 16), (10, 9), (17, 18))
+_ICMP6_PAIRS = ((128, 129), (133, 134), (135, 136), (130, 131), (139, 140), (144, 145))
+ICMP_PARTNERS = np.full((2, 256), -1, np.int16)
+for _version, _pairs in enumerate((_ICMP_PAIRS, _ICMP6_PAIRS)):
+    for _request, _reply in _pairs:
+        ICMP_PARTNERS[_version, [_request, _reply]] = _reply, _request
+
+
+@inlined
+def network(layer: int, data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> tuple[int, int]:
+    """Decode the IP headers. Returns the offset after them, or a negated reason, and the datagram's identifier."""
+    if layer == IPV4:
+        return _ipv4(data, at, end, wire_end, packet)
+    return _ipv6(data, at, end, wire_end, packet)
+
+
+@inlined
+def _ipv4(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> tuple[int, int]:
+    if at + 20 > end:
+        return TRUNCATED, 0
+    header = (u8(data, at) & 15) * 4
+    total = be16(data, at + 2) or wire_end - at  # Segmentation offload leaves the length at zero.
+    if u8(data, at) >> 4 != 4 or header < 20 or total < header:
+        return _MALFORMED_IP, 0
+    packet["protocol"] = u8(data, at + 9)
+    packet["payload"] = total - header
+    for side in range(2):
+        packet["address"][side, 0] = 0
+        packet["address"][side, 1] = IPV4_PREFIX | be32(data, at + 12 + 4 * side)
+    if u8(data, at + 16) >> 4 == 14 or be32(data, at + 16) == 0xFFFFFFFF:
+        packet["traits"] |= TO_GROUP
+    _note_fragment(packet, be16(data, at + 6) & 0x1FFF, u8(data, at + 6) & 0x20)
+    return at + header, be16(data, at + 4)
+
+
+@inlined
+def _ipv6(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> tuple[int, int]:
+    if at + 40 > end:
+        return TRUNCATED, 0
+    if u8(data, at) >> 4 != 6:
+        return _MALFORMED_IP, 0
+    for side in range(2):
+        packet["address"][side, 0] = be64(data, at + 8 + 16 * side)
+        packet["address"][side, 1] = be64(data, at + 16 + 16 * side)
+    if u8(data, at + 24) == 0xFF:
+        packet["traits"] |= TO_GROUP
+    stop = at + 40 + be16(data, at + 4) if be16(data, at + 4) else wire_end
+    protocol, identifier, offset, more = u8(data, at + 6), 0, 0, 0
+    at += 40
+    while not offset and protocol in (_HOP_BY_HOP, _ROUTING, _FRAGMENT_HEADER, _AUTHENTICATION, _DESTINATION_OPTIONS):
+        if at + 8 > end:
+            return TRUNCATED, 0
+        if protocol == _FRAGMENT_HEADER:
+            length, offset, more, identifier = 8, be16(data, at + 2) >> 3, u8(data, at + 3) & 1, be32(data, at + 4)
+        else:
+            length = (u8(data, at + 1) + 2) * 4 if protocol == _AUTHENTICATION else (u8(data, at + 1) + 1) * 8
+        protocol = u8(data, at)
+        at += length
+    if at > stop:
+        return _MALFORMED_IP, 0
+    packet["protocol"] = protocol
+    packet["payload"] = stop - at
+    _note_fragment(packet, offset, more)
+    return at, identifier
+
+
+@inlined
+def _note_fragment(packet: Record, offset: int, more: int) -> None:
+    if offset or more:
+        packet["traits"] |= FRAGMENT | (LATER_FRAGMENT if offset else 0)
+        if more and packet["payload"] % 8:
+            packet["traits"] |= WRONG_FRAGMENT
+
+
+@inlined
+def transport(data: np.ndarray, at: int, end: int, identifier: int, packet: Record) -> int:
+    """Decode the transport header. Returns the offset of the payload, or a negated reason."""
+    protocol = packet["protocol"]
+    packet["port"][0] = packet["port"][1] = packet["seq"] = packet["ack"] = 0
+    packet["window"] = packet["flags"] = packet["header"] = packet["icmp_code"] = 0
+    packet["fingerprint"] = identifier
+    if packet["traits"] & LATER_FRAGMENT:
+        packet["fingerprint"] ^= be32(data, at) if at + 4 <= end else 0
+        return at
+    if protocol == TCP:
+        if at + 16 > end:
+            return TRUNCATED
+        header, checksum_at = (u8(data, at + 12) >> 4) * 4, at + 16
+        if header < 20:
+            return _MALFORMED_TRANSPORT
+        packet["seq"], packet["ack"] = be32(data, at + 4), be32(data, at + 8)
+        packet["flags"], packet["window"] = u8(data, at + 13), be16(data, at + 14)
+    elif protocol in (UDP, SCTP, ICMP, ICMP6):
+        if at + 4 > end:
+            return TRUNCATED
+        header, checksum_at = (12, at + 8) if protocol == SCTP else (8, at + 6)
+        if protocol in (ICMP, ICMP6):
+            header = min(header, max(packet["payload"], 4))
+    else:
+        return at
+    if header > packet["payload"]:
+        if not packet["traits"] & FRAGMENT:  # Scanners split the header over tiny fragments.
+            return _MALFORMED_TRANSPORT
+        header = packet["payload"]
+    packet["header"] = header
+    packet["payload"] -= header
+    if checksum_at + 2 <= end:
+        packet["fingerprint"] ^= be16(data, checksum_at) << 16
+    if protocol in (ICMP, ICMP6):
+        _icmp(u8(data, at), u8(data, at + 1), packet)
+    else:
+        read_ports(data, at, packet)
+    return at + header
+
+
+@inlined
+def read_ports(data: np.ndarray, at: int, packet: Record) -> None:
+    packet["port"][0], packet["port"][1] = be16(data, at), be16(data, at + 2)
+
+
+@inlined
+def _icmp(kind: int, code: int, packet: Record) -> None:
+    over_ipv6 = packet["protocol"] == ICMP6
+    partner = ICMP_PARTNERS[1 if over_ipv6 else 0, kind]
+    packet["port"][0], packet["port"][1] = kind, (partner if partner >= 0 else code)
+    packet["icmp_code"] = code
+    if (1 <= kind <= 4) if over_ipv6 else kind in (3, 4, 5, 11, 12):
+        packet["traits"] |= ICMP_ERROR
+    elif kind in (8, 13, 15, 17, 128):
+        packet["traits"] |= ICMP_REQUEST
+
+
+@inlined
+def quoted_transport(data: np.ndarray, at: int, end: int, packet: Record) -> bool:
+    """Read the ports alone: an ICMP error need quote only eight bytes."""
+    if at + 4 > end or packet["traits"] & LATER_FRAGMENT:
+        return False
+    if packet["protocol"] in (ICMP, ICMP6):
+        _icmp(u8(data, at), u8(data, at + 1), packet)
+    elif packet["protocol"] in (TCP, UDP, SCTP):
+        read_ports(data, at, packet)
+    else:
+        packet["port"][0] = packet["port"][1] = 0
+    return True

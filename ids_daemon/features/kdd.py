@@ -1,0 +1,154 @@
+"""The `kdd` feature set: the 28 columns of KDD'99 and NSL-KDD that need no payload."""
+
+import numpy as np
+
+from ids_daemon.capture.records import ICMP, ICMP6, SECOND, Record
+from ids_daemon.features.connection import (
+    KDD_SERVICE_TABLE,
+    KDD_SERVICES,
+    OTH,
+    PROTOCOLS,
+    REJECT_ERROR,
+    RSTRH,
+    STATES,
+    SYN_ERROR,
+    protocol_of,
+    service_of,
+    state_of,
+)
+from ids_daemon.features.definition import Columns
+from ids_daemon.features.history import (
+    ALL,
+    ANY_TIME,
+    DISTINCT,
+    HOST,
+    RECENT,
+    REJECT_ERRORS,
+    SAME_PORT,
+    SAME_SERVICE,
+    SERVICE,
+    SERVICE_REJECT_ERRORS,
+    SERVICE_SYN_ERRORS,
+    SYN_ERRORS,
+    History,
+    HistoryExtractor,
+    rate,
+    record_end,
+    record_start,
+    survey,
+    survey_other_hosts,
+)
+from ids_daemon.flows.record import FINAL, FIRST
+from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.jit import inlined, kernel
+
+COLUMNS = Columns()
+_DURATION = COLUMNS.count("duration", "s", "From the first packet to the last, rounded down.")
+_PROTOCOL = COLUMNS.add("protocol_type", "name", "The transport protocol.", PROTOCOLS)
+_SERVICE = COLUMNS.add("service", "name", "The service, by server port or ICMP type.", KDD_SERVICES)
+_FLAG = COLUMNS.add("flag", "name", "How the connection opened and ended.", STATES[:RSTRH])
+_SRC_BYTES = COLUMNS.count("src_bytes", "bytes", "Payload from the client.")
+_DST_BYTES = COLUMNS.count("dst_bytes", "bytes", "Payload from the server; 0 for ICMP.")
+_LAND = COLUMNS.count("land", "0 or 1", "Both ends have the same address and port.")
+_WRONG_FRAGMENT = COLUMNS.count("wrong_fragment", "packets", "Inner fragments not a multiple of 8 bytes; at most 3.")
+_URGENT = COLUMNS.count("urgent", "packets", "Packets with URG set; at most 255.")
+_COUNT = COLUMNS.count("count", "flows", "Connections to this host in 2 s, this one included; at most 511.")
+_SRV_COUNT = COLUMNS.count("srv_count", "flows", "Connections to this service in 2 s; at most 511.")
+_SERROR = COLUMNS.add("serror_rate", "share", "Of `count`: those in state S0, S1, S2, S3 or SH.")
+_SRV_SERROR = COLUMNS.add("srv_serror_rate", "share", "The same, of `srv_count`.")
+_RERROR = COLUMNS.add("rerror_rate", "share", "Of `count`: those refused or reset.")
+_SRV_RERROR = COLUMNS.add("srv_rerror_rate", "share", "The same, of `srv_count`.")
+_SAME_SRV = COLUMNS.add("same_srv_rate", "share", "Of `count`: those to this service.")
+_DIFF_SRV = COLUMNS.add("diff_srv_rate", "share", "Distinct services over `count`; 0 if there is one.")
+_SRV_DIFF_HOST = COLUMNS.add("srv_diff_host_rate", "share", "Distinct hosts over `srv_count`; 0 if there is one.")
+_HOST_COUNT = COLUMNS.count("dst_host_count", "flows", "Connections to this host so far; at most the last 255.")
+_HOST_SRV_COUNT = COLUMNS.count(
+    "dst_host_srv_count", "flows", "Those to this service, after filling the 255 up with the latest to other hosts."
+)
+_HOST_SAME_SRV = COLUMNS.add("dst_host_same_srv_rate", "share", "Of `dst_host_count`: those to this service.")
+_HOST_DIFF_SRV = COLUMNS.add("dst_host_diff_srv_rate", "share", "Distinct services over it; 0 if there is one.")
+_HOST_SAME_PORT = COLUMNS.add("dst_host_same_src_port_rate", "share", "Of it: those from this client port.")
+_HOST_DIFF_HOST = COLUMNS.add(
+    "dst_host_srv_diff_host_rate", "share", "Distinct hosts over `dst_host_srv_count`; 0 if there is one."
+)
+_HOST_SERROR = COLUMNS.add("dst_host_serror_rate", "share", "As `serror_rate`, of `dst_host_count`.")
+_HOST_SRV_SERROR = COLUMNS.add("dst_host_srv_serror_rate", "share", "The same, of `dst_host_srv_count`.")
+_HOST_RERROR = COLUMNS.add("dst_host_rerror_rate", "share", "As `rerror_rate`, of `dst_host_count`.")
+_HOST_SRV_RERROR = COLUMNS.add("dst_host_srv_rerror_rate", "share", "The same, of `dst_host_srv_count`.")
+
+_RECENT_LIMIT, _HOST_LIMIT = 511, 255
+_RECENT_HOST, _RECENT_SERVICE, _THIS_HOST, _OTHER_HOSTS = range(4)
+
+
+@kernel
+def _extract(history: History, looks: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> int:
+    count = 0
+    for number in range(len(looks)):
+        look = looks[number]
+        surveys = history.surveys[look["slot"]]
+        if look["event"] & FIRST:
+            current = record_start(history, look)
+            survey(history, current, HOST, _RECENT_LIMIT - 1, RECENT, surveys[_RECENT_HOST])
+            survey(history, current, SERVICE, _RECENT_LIMIT - 1, RECENT, surveys[_RECENT_SERVICE])
+            survey(history, current, HOST, _HOST_LIMIT - 1, ANY_TIME, surveys[_THIS_HOST])
+            survey_other_hosts(history, current, _HOST_LIMIT - 1 - surveys[_THIS_HOST, ALL], surveys[_OTHER_HOSTS])
+        if look["event"] & FINAL:
+            _describe_connection(look, history.services, rows[count])
+            _describe_history(surveys, record_end(history, look), rows[count])
+            picks[count] = number
+            count += 1
+    return count
+
+
+@inlined
+def _describe_connection(look: Record, services: np.ndarray, row: np.ndarray) -> None:
+    client, address, state = look["client"], look["address"], state_of(look)
+    row[_DURATION] = (look["last"] - look["start"]) // SECOND
+    row[_PROTOCOL], row[_SERVICE] = protocol_of(look), service_of(look, services)
+    row[_FLAG] = state if state < RSTRH else OTH
+    row[_SRC_BYTES] = look["payload"][client]
+    row[_DST_BYTES] = 0 if look["protocol"] in (ICMP, ICMP6) else look["payload"][1 - client]
+    same_host = address[0, 0] == address[1, 0] and address[0, 1] == address[1, 1]
+    row[_LAND] = same_host and look["port"][0] == look["port"][1]
+    row[_WRONG_FRAGMENT], row[_URGENT] = min(np.int64(look["wrong_fragments"]), 3), look["urgent"]
+
+
+@inlined
+def _describe_history(surveys: np.ndarray, error: int, row: np.ndarray) -> None:
+    syn, reject = int(error == SYN_ERROR), int(error == REJECT_ERROR)
+
+    counts = surveys[_RECENT_HOST]
+    row[_COUNT] = total = counts[ALL] + 1
+    row[_SERROR], row[_RERROR] = rate(counts[SYN_ERRORS] + syn, total), rate(counts[REJECT_ERRORS] + reject, total)
+    row[_SAME_SRV], row[_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts, total)
+
+    counts = surveys[_RECENT_SERVICE]
+    row[_SRV_COUNT] = total = counts[ALL] + 1
+    row[_SRV_SERROR] = rate(counts[SYN_ERRORS] + syn, total)
+    row[_SRV_RERROR] = rate(counts[REJECT_ERRORS] + reject, total)
+    row[_SRV_DIFF_HOST] = _variety(counts, total)
+
+    counts = surveys[_THIS_HOST]
+    row[_HOST_COUNT] = total = counts[ALL] + 1
+    row[_HOST_SERROR] = rate(counts[SYN_ERRORS] + syn, total)
+    row[_HOST_RERROR] = rate(counts[REJECT_ERRORS] + reject, total)
+    row[_HOST_SAME_SRV], row[_HOST_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts, total)
+    row[_HOST_SAME_PORT] = rate(counts[SAME_PORT] + 1, total)
+
+    others = surveys[_OTHER_HOSTS]
+    row[_HOST_SRV_COUNT] = total = counts[SAME_SERVICE] + others[SAME_SERVICE] + 1
+    row[_HOST_SRV_SERROR] = rate(counts[SERVICE_SYN_ERRORS] + others[SERVICE_SYN_ERRORS] + syn, total)
+    row[_HOST_SRV_RERROR] = rate(counts[SERVICE_REJECT_ERRORS] + others[SERVICE_REJECT_ERRORS] + reject, total)
+    row[_HOST_DIFF_HOST] = _variety(others, total)
+
+
+@inlined
+def _variety(counts: np.ndarray, total: int) -> float:
+    return rate(counts[DISTINCT] + 1, total) if counts[DISTINCT] else 0.0
+
+
+class KddExtractor(HistoryExtractor):
+    _kernel = staticmethod(_extract)
+
+    def __init__(self, settings: FlowSettings) -> None:
+        super().__init__(settings, KDD_SERVICE_TABLE, len(COLUMNS.features))

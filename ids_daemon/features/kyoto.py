@@ -1,0 +1,99 @@
+"""The `kyoto` feature set: the 14 traffic columns of Kyoto 2006+, and the protocol."""
+
+import numpy as np
+
+from ids_daemon.capture.records import SECOND, Record
+from ids_daemon.features.connection import (
+    KYOTO_SERVICE_TABLE,
+    KYOTO_SERVICES,
+    PROTOCOLS,
+    STATES,
+    protocol_of,
+    service_of,
+    state_of,
+)
+from ids_daemon.features.definition import Columns
+from ids_daemon.features.history import (
+    ALL,
+    ANY_TIME,
+    HOST,
+    PAIR,
+    RECENT,
+    SAME_SERVICE,
+    SAME_SOURCE,
+    SERVICE,
+    SERVICE_SYN_ERRORS,
+    SOURCE_SAME_PORT,
+    SOURCE_SYN_ERRORS,
+    SYN_ERRORS,
+    History,
+    HistoryExtractor,
+    rate,
+    record_end,
+    record_start,
+    survey,
+)
+from ids_daemon.flows.record import FINAL, FIRST
+from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.jit import inlined, kernel
+
+COLUMNS = Columns()
+_DURATION = COLUMNS.add("duration", "s", "From the first packet to the last.")
+_SERVICE = COLUMNS.add("service", "name", "The service, by server port.", KYOTO_SERVICES)
+_SRC_BYTES = COLUMNS.count("src_bytes", "bytes", "Payload from the client.")
+_DST_BYTES = COLUMNS.count("dst_bytes", "bytes", "Payload from the server.")
+_COUNT = COLUMNS.count("count", "flows", "Earlier connections from this client to this host in 2 s; at most 100.")
+_SAME_SRV = COLUMNS.add("same_srv_rate", "share", "Of `count`: those to this service.")
+_SERROR = COLUMNS.add("serror_rate", "share", "Of `count`: those in state S0, S1, S2, S3 or SH.")
+_SRV_SERROR = COLUMNS.add("srv_serror_rate", "share", "The same, of earlier connections to this service in 2 s.")
+_HOST_COUNT = COLUMNS.count("dst_host_count", "flows", "Of this host's last 100 connections: those from this client.")
+_HOST_SRV_COUNT = COLUMNS.count("dst_host_srv_count", "flows", "Of the same 100: those to this service.")
+_HOST_SAME_PORT = COLUMNS.add("dst_host_same_src_port_rate", "share", "Of `dst_host_count`: those from this port.")
+_HOST_SERROR = COLUMNS.add("dst_host_serror_rate", "share", "As `serror_rate`, of `dst_host_count`.")
+_HOST_SRV_SERROR = COLUMNS.add("dst_host_srv_serror_rate", "share", "The same, of `dst_host_srv_count`.")
+_FLAG = COLUMNS.add("flag", "name", "How the connection opened and ended.", STATES)
+_PROTOCOL = COLUMNS.add("protocol", "name", "The transport protocol.", PROTOCOLS)
+
+_LIMIT = 100
+_RECENT_PAIR, _RECENT_SERVICE, _THIS_HOST = range(3)
+
+
+@kernel
+def _extract(history: History, looks: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> int:
+    count = 0
+    for number in range(len(looks)):
+        look = looks[number]
+        surveys = history.surveys[look["slot"]]
+        if look["event"] & FIRST:
+            current = record_start(history, look)
+            survey(history, current, PAIR, _LIMIT, RECENT, surveys[_RECENT_PAIR])
+            survey(history, current, SERVICE, _LIMIT, RECENT, surveys[_RECENT_SERVICE])
+            survey(history, current, HOST, _LIMIT, ANY_TIME, surveys[_THIS_HOST])
+        if look["event"] & FINAL:
+            record_end(history, look)
+            _describe(look, history.services, surveys, rows[count])
+            picks[count] = number
+            count += 1
+    return count
+
+
+@inlined
+def _describe(look: Record, services: np.ndarray, surveys: np.ndarray, row: np.ndarray) -> None:
+    row[_DURATION] = (look["last"] - look["start"]) / SECOND
+    row[_SERVICE], row[_FLAG], row[_PROTOCOL] = service_of(look, services), state_of(look), protocol_of(look)
+    row[_SRC_BYTES], row[_DST_BYTES] = look["payload"][look["client"]], look["payload"][1 - look["client"]]
+    pair, service, host = surveys[_RECENT_PAIR], surveys[_RECENT_SERVICE], surveys[_THIS_HOST]
+    row[_COUNT] = pair[ALL]
+    row[_SAME_SRV], row[_SERROR] = rate(pair[SAME_SERVICE], pair[ALL]), rate(pair[SYN_ERRORS], pair[ALL])
+    row[_SRV_SERROR] = rate(service[SYN_ERRORS], service[ALL])
+    row[_HOST_COUNT], row[_HOST_SRV_COUNT] = host[SAME_SOURCE], host[SAME_SERVICE]
+    row[_HOST_SAME_PORT] = rate(host[SOURCE_SAME_PORT], host[SAME_SOURCE])
+    row[_HOST_SERROR] = rate(host[SOURCE_SYN_ERRORS], host[SAME_SOURCE])
+    row[_HOST_SRV_SERROR] = rate(host[SERVICE_SYN_ERRORS], host[SAME_SERVICE])
+
+
+class KyotoExtractor(HistoryExtractor):
+    _kernel = staticmethod(_extract)
+
+    def __init__(self, settings: FlowSettings) -> None:
+        super().__init__(settings, KYOTO_SERVICE_TABLE, len(COLUMNS.features))

@@ -1,0 +1,52 @@
+"""Packets to feature rows. Scoring, training and export all go through here, so they see the same values."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ids_daemon.capture.records import END, SKIP_REASONS, Batch, Tally, marker
+from ids_daemon.features.extractor import Rows
+from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.flows.table import FlowTable
+
+
+class Meter:
+    def __init__(self, feature_set: str, settings: FlowSettings, finished_only: bool = False) -> None:
+        self.feature_set = FEATURE_SETS[feature_set]
+        settings = self.feature_set.adjust(settings)
+        self.table = FlowTable(settings)
+        running = None if finished_only else self.feature_set.running
+        self.extractor = (running or self.feature_set.finished)(settings)
+        self.tallies = np.zeros(len(Tally), np.int64)
+
+    def measure(self, batch: Batch) -> Iterator[Rows]:
+        self.tallies += batch.tallies
+        for step in self.table.track(batch.packets):
+            yield self.extractor.extract(step)
+
+    def finish(self) -> Iterator[Rows]:
+        """End every flow."""
+        return self.measure(marker(END))
+
+    def reset(self) -> None:
+        """After `finish`: start afresh, but keep counting."""
+        self.table.restart_clock()
+        self.extractor.reset()
+
+    def measure_all(self, batches: Iterable[Batch]) -> Iterator[Rows]:
+        for batch in batches:
+            yield from self.measure(batch)
+        yield from self.finish()
+        self.reset()
+
+    def counters(self) -> Counter[str]:
+        frames = {"packets": int(self.tallies[Tally.FRAMES]), "oversize_packets": int(self.tallies[Tally.OVERSIZE])}
+        return Counter(frames | self.table.counters())
+
+    def skipped(self) -> Counter[str]:
+        """The packets that are in no flow, by reason."""
+        reasons = Counter({reason.name.lower(): int(self.tallies[reason]) for reason in SKIP_REASONS})
+        reasons["duplicate"] = int(self.table.state["duplicates"])
+        return reasons

@@ -1,0 +1,87 @@
+"""The `sensor` feature set: a flow's own values, then those of its host windows."""
+
+import numpy as np
+
+from ids_daemon.features import sensor_context, sensor_flow
+from ids_daemon.features.definition import Columns
+from ids_daemon.features.extractor import RowBuffer, Rows
+from ids_daemon.features.sensor_context import describe_context
+from ids_daemon.features.sensor_flow import describe_flow
+from ids_daemon.flows.record import CHANGED, COMPLAINT, FINAL
+from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.flows.table import Step
+from ids_daemon.flows.windows import Windows, add_look, affects_windows, new_windows
+from ids_daemon.jit import kernel
+
+COLUMNS = Columns(sensor_flow.COLUMNS.features + sensor_context.COLUMNS.features)
+_FLOW_COLUMNS = len(sensor_flow.COLUMNS.features)
+
+
+class SensorExtractor:
+    """Gives a row whenever a flow has something new to score."""
+
+    def __init__(self, settings: FlowSettings) -> None:
+        self.windows = new_windows(settings.window_capacity)
+        self._buffer = RowBuffer(len(COLUMNS.features), np.float32)
+        self._with_complaints = False
+
+    def extract(self, step: Step) -> Rows:
+        count = _extract(self.windows, step.looks, self._with_complaints, self._buffer.values, self._buffer.picks)
+        return self._buffer.first(count, step)
+
+    def reset(self) -> None:
+        self.windows.buckets.fill(0)
+
+
+class FinishedSensorExtractor(SensorExtractor):
+    """Gives one row for each flow when it ends: the last that a model would have scored."""
+
+    def __init__(self, settings: FlowSettings) -> None:
+        super().__init__(settings)
+        self._with_complaints = True
+        self._latest = np.empty((settings.capacity, len(COLUMNS.features)), np.float32)
+        self._finished = RowBuffer(len(COLUMNS.features), np.float32)
+
+    def extract(self, step: Step) -> Rows:
+        running = super().extract(step)
+        count = _hold_until_final(step.looks, running.values, self._latest, self._finished.values, self._finished.picks)
+        return self._finished.first(count, step)
+
+
+@kernel
+def _extract(windows: Windows, looks: np.ndarray, with_complaints: bool, rows: np.ndarray, picks: np.ndarray) -> int:
+    count = 0
+    for number in range(len(looks)):
+        look = looks[number]
+        # ICMP errors about known flows are a victim's replies. They count against those flows, not their sender.
+        complaint = look["state"] & COMPLAINT != 0
+        if not complaint and affects_windows(look):
+            add_look(windows, look)
+        if look["event"] & CHANGED and (with_complaints or not complaint):
+            describe_flow(look, rows[count])
+            if complaint:
+                rows[count, _FLOW_COLUMNS:] = 0
+            else:
+                describe_context(windows, rows[count, _FLOW_COLUMNS:])
+            picks[count] = number
+            count += 1
+    return count
+
+
+@kernel
+def _hold_until_final(
+    looks: np.ndarray, changed: np.ndarray, latest: np.ndarray, rows: np.ndarray, picks: np.ndarray
+) -> int:
+    read = count = 0
+    for number in range(len(looks)):
+        held = latest[looks[number]["slot"]]
+        if looks[number]["event"] & CHANGED:
+            for column in range(len(held)):
+                held[column] = changed[read, column]
+            read += 1
+        if looks[number]["event"] & FINAL:
+            for column in range(len(held)):
+                rows[count, column] = held[column]
+            picks[count] = number
+            count += 1
+    return count

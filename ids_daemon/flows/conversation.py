@@ -1,0 +1,130 @@
+"""What one packet does to its flow."""
+
+import numpy as np
+
+from ids_daemon.capture.records import ACK, FIN, LATER_FRAGMENT, RST, SECOND, SYN, TCP, URG, WRONG_FRAGMENT, Record
+from ids_daemon.flows.record import (
+    CLOSED,
+    NOBODY,
+    PROVEN,
+    SAW_SYN,
+    SAW_SYN_ACK,
+    TALKED,
+    ZERO_WINDOW,
+    established,
+    talked,
+)
+from ids_daemon.jit import inlined
+
+_STALL = SECOND
+_MIRROR_DELAY = 1_000
+
+
+@inlined
+def begin(flow: Record, packet: Record, now: int) -> None:
+    """Set up a zeroed record for a flow's first packet."""
+    for side in range(2):
+        flow["address"][side, 0], flow["address"][side, 1] = packet["address"][side, 0], packet["address"][side, 1]
+        flow["port"][side] = packet["port"][side]
+    flow["zone"], flow["protocol"], flow["vlan"] = packet["zone"], packet["protocol"], packet["vlan"]
+    flow["interface"], flow["icmp_code"] = packet["interface"], packet["icmp_code"]
+    flow["start"] = flow["last"] = flow["looked_at"] = now
+    flow["speaker"] = flow["first_speaker"] = flow["closer"] = flow["resetter"] = NOBODY
+    flow["first_flags"] = packet["flags"]
+
+
+@inlined
+def starts_new_connection(flow: Record, packet: Record, side: int, now: int) -> bool:
+    """Whether this is a SYN that reuses the ports of an earlier connection."""
+    if packet["flags"] & (SYN | ACK | RST) != SYN:
+        return False
+    if not flow["state"] & SAW_SYN:
+        # A SYN that was stored late still belongs to its connection.
+        awaited = flow["state"] & (SAW_SYN_ACK | CLOSED) == SAW_SYN_ACK and now - flow["start"] < SECOND
+        return now > flow["start"] and not awaited
+    return flow["state"] & CLOSED != 0 or (established(flow) and packet["seq"] != flow["first_seq"][side])
+
+
+@inlined
+def repeats_previous(flow: Record, packet: Record, side: int, now: int) -> bool:
+    """Whether this is a mirror port's copy of the packet that this side sent last."""
+    fingerprint = np.uint32(packet["fingerprint"] + 0x9E37 * np.int64(packet["seq"]) + packet["ack"] + packet["flags"])
+    fingerprint = np.uint32(fingerprint + 0x10001 * np.int64(packet["payload"]) + 0x3D09 * np.int64(packet["window"]))
+    repeats = flow["packets"][side] > 0 and fingerprint == flow["fingerprint"][side]
+    flow["fingerprint"][side] = fingerprint
+    return repeats and now - flow["last"] <= _MIRROR_DELAY
+
+
+@inlined
+def add_packet(flow: Record, packet: Record, side: int, now: int) -> None:
+    flow["packets"][side] += 1
+    flow["wire_bytes"][side] += packet["wire_bytes"]
+    flow["start"], flow["last"] = min(flow["start"], now), max(flow["last"], now)
+    if packet["traits"]:
+        if side == 0:
+            flow["traits"] |= packet["traits"]
+        if packet["traits"] & WRONG_FRAGMENT and flow["wrong_fragments"] < 255:
+            flow["wrong_fragments"] += 1
+    if packet["protocol"] == TCP and not packet["traits"] & LATER_FRAGMENT:
+        _follow_tcp(flow, packet, side)
+    if packet["payload"]:
+        _add_payload(flow, packet["payload"], side, now)
+
+
+@inlined
+def _follow_tcp(flow: Record, packet: Record, side: int) -> None:
+    flags = packet["flags"]
+    flow["flags"][side] |= flags
+    if flags & (SYN | RST) == 0:
+        flow["state"] |= TALKED << side
+        if side == flow["client"]:
+            flow["state"] = flow["state"] & ~ZERO_WINDOW | (0 if packet["window"] else ZERO_WINDOW)
+            if flow["state"] & SAW_SYN_ACK and np.uint32(packet["ack"] - 1) == flow["first_seq"][1 - side]:
+                flow["state"] |= PROVEN if flags & ACK else 0
+    elif flags & RST == 0:
+        _follow_opening(flow, packet, side)
+    if flags & (FIN | RST | URG):
+        _follow_ending(flow, flags, side)
+
+
+@inlined
+def _follow_opening(flow: Record, packet: Record, side: int) -> None:
+    flow["first_seq"][side] = packet["seq"]
+    if not packet["flags"] & ACK:
+        if not flow["state"] & SAW_SYN:
+            flow["client"] = side
+        flow["state"] |= SAW_SYN
+        return
+    if not flow["state"] & (SAW_SYN | SAW_SYN_ACK) and not talked(flow, side):
+        flow["client"] = 1 - side
+    if side != flow["client"]:
+        flow["state"] |= SAW_SYN_ACK
+
+
+@inlined
+def _follow_ending(flow: Record, flags: int, side: int) -> None:
+    if flags & URG and flow["urgent"] < 255:
+        flow["urgent"] += 1
+    if flags & (FIN | RST) and flow["closer"] == NOBODY:
+        flow["closer"] = side
+    if flags & RST and not flow["state"] & CLOSED:
+        flow["resetter"] = side
+    if flags & RST or flow["flags"][0] & flow["flags"][1] & FIN:
+        flow["state"] |= CLOSED
+
+
+@inlined
+def _add_payload(flow: Record, size: int, side: int, now: int) -> None:
+    flow["payload"][side] += size
+    flow["smallest"][side] = min(flow["smallest"][side], size) if flow["data_packets"][side] else size
+    flow["largest"][side] = max(flow["largest"][side], size)
+    flow["data_packets"][side] += 1
+    if flow["protocol"] == TCP and size == 1 and flow["speaker"] == 1 - side:
+        return  # A keep-alive probe is no turn in the conversation.
+    if flow["speaker"] == NOBODY:
+        flow["first_speaker"] = side
+    elif flow["speaker"] != side:
+        flow["turns"] += 1
+        if side != flow["client"] and now - flow["data_time"] >= _STALL:
+            flow["stalls"] += 1
+    flow["speaker"], flow["data_time"] = side, now

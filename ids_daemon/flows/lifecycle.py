@@ -1,0 +1,234 @@
+"""When a flow is looked at, and when it ends."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.capture.records import SECOND, Record
+from ids_daemon.flows import index
+from ids_daemon.flows.clock import CLOCK_FIELDS, TICK_LENGTH, tick_at_or_after
+from ids_daemon.flows.record import (
+    CHANGED,
+    CLOSED,
+    EVICTED,
+    FINAL,
+    FIRST,
+    LOOKED,
+    OPEN,
+    RETIRED,
+    SAW_SYN,
+    SAW_SYN_ACK,
+    SHUTDOWN,
+    WAITING,
+    established,
+    failed,
+    is_open,
+    is_waiting,
+    total_packets,
+)
+from ids_daemon.flows.timers import (
+    NEVER,
+    NEW,
+    RUNNING,
+    SPARE,
+    TIMER_FIELDS,
+    WHEELS,
+    cancel_timer,
+    set_timer,
+    soonest,
+)
+from ids_daemon.jit import inlined, subroutine
+
+FIRST_LOOK_TICKS = 3
+"""The first look comes after 0.5 to 0.75 s: late enough for an answer, early enough to alert within 2 s."""
+_LAST_ACK_TICKS = 2
+_SHORTEST_WAIT, _LONGEST_WAIT = SECOND, 30 * SECOND
+_BURST = 128  # This many packets bring the next look forward.
+
+COUNTERS = ("flows", "payload_bytes", "evictions", "duplicates", "out_of_order")
+STATE = np.dtype(
+    [
+        *CLOCK_FIELDS,
+        *TIMER_FIELDS,
+        *((name, "i8") for name in COUNTERS),
+        *((name, "i8") for name in ("idle_timeout", "tcp_idle_timeout", "closed_timeout", "active_timeout")),
+        *((name, "i8") for name in ("separate_vlans", "drop_duplicates", "open_flows", "looks", "position")),
+        ("seed", "u8"),
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    state: np.ndarray
+    flows: np.ndarray
+    cells: np.ndarray
+    links: np.ndarray
+    free_slots: np.ndarray
+    """A stack whose top is at `open_flows`."""
+    looks: np.ndarray
+
+
+@inlined
+def idle_limit(state: Record, flow: Record) -> int:
+    if flow["state"] & CLOSED:
+        return state["closed_timeout"]
+    return state["tcp_idle_timeout"] if established(flow) else state["idle_timeout"]
+
+
+@inlined
+def retire(table: Table, flow: Record) -> None:
+    """Let no more packets join the flow. It keeps its slot until its final look."""
+    if not flow["state"] & RETIRED:
+        index.remove(table.cells, np.int64(flow["hash"]), np.int64(flow["slot"]))
+        flow["state"] |= RETIRED
+
+
+@subroutine
+def make_way(table: Table, flow: Record) -> None:
+    """End a flow whose addresses and ports a new one takes over."""
+    retire(table, flow)
+    if flow["wheel"] != NEW:  # First looks stay in the order of arrival.
+        _move_timer(table, flow, SPARE, 0)
+
+
+@subroutine
+def wake(table: Table, flow: Record, closing: bool) -> None:
+    """Bring a flow's next look forward: it has closed, broken its silence or sent a burst."""
+    if flow["wheel"] == NEW:
+        return
+    if total_packets(flow) - flow["looked_packets"][0] - flow["looked_packets"][1] >= _BURST:
+        due, flow["wake_at"] = 0, NEVER
+    else:
+        due = table.state[0]["tick"] + _LAST_ACK_TICKS if closing else _next_look(flow)
+        flow["wake_at"] = flow["looked_packets"][0] + flow["looked_packets"][1] + _BURST
+    _move_timer(table, flow, _wheel_for(flow), min(due, flow["due"]))
+
+
+@subroutine
+def run_timers(table: Table, until: int) -> bool:
+    """Handle all that is due up to this tick. Returns False if the looks must be collected first."""
+    state = table.state[0]
+    while True:
+        wheel, tick = _first_due(state, table.links)
+        if tick > until:
+            state["tick"] = until
+            return True
+        state["tick"] = tick - 1
+        slot, due = soonest(state, table.links, wheel)
+        while due == tick:
+            if state["looks"] == len(table.looks):
+                return False
+            _fire(table, table.flows[slot], tick)
+            slot, due = soonest(state, table.links, wheel)
+
+
+@subroutine
+def evict(table: Table) -> None:
+    """Free a slot: a closed or failed flow's if there is one, else one from the larger of new and running flows."""
+    state = table.state[0]
+    timers = state["timers"]
+    wheel = SPARE if timers[SPARE] else NEW if timers[NEW] >= timers[RUNNING] else RUNNING
+    state["evictions"] += 1
+    _finish_early(table, wheel, EVICTED)
+
+
+@subroutine
+def finish_all(table: Table) -> bool:
+    """Returns False if the looks must be collected first."""
+    state = table.state[0]
+    for wheel in range(WHEELS):
+        while state["timers"][wheel]:
+            if state["looks"] == len(table.looks):
+                return False
+            _finish_early(table, wheel, SHUTDOWN)
+    return True
+
+
+@inlined
+def _first_due(state: Record, links: np.ndarray) -> tuple[int, int]:
+    first, tick = 0, NEVER
+    for wheel in range(WHEELS):
+        due = soonest(state, links, wheel)[1]
+        if due < tick:
+            first, tick = wheel, due
+    return first, tick
+
+
+@subroutine
+def _finish_early(table: Table, wheel: int, reason: int) -> None:
+    state = table.state[0]
+    flow = table.flows[soonest(state, table.links, wheel)[0]]
+    cancel_timer(state, table.links, flow)
+    # A connection that the sensor stops following is not thereby closed, so it is scored as it stands.
+    _look(table, flow, state["clock"], FINAL | reason)
+
+
+@inlined
+def _fire(table: Table, flow: Record, tick: int) -> None:
+    state, now = table.state[0], tick * TICK_LENGTH
+    cancel_timer(state, table.links, flow)
+    expiry = flow["last"] + idle_limit(state, flow)
+    if now >= expiry or flow["state"] & RETIRED:
+        retire(table, flow)
+        _look(table, flow, now, FINAL)
+        return
+    if _has_news(flow):
+        _look(table, flow, now, 0)
+    due = tick_at_or_after(expiry)
+    if is_open(flow):
+        due, flow["wake_at"] = min(due, _next_look(flow)), total_packets(flow) + _BURST
+    else:
+        flow["wake_at"] = total_packets(flow) + 1
+    set_timer(state, table.links, flow, _wheel_for(flow), max(due, tick + 1))
+
+
+@inlined
+def _has_news(flow: Record) -> bool:
+    # Staying open is news too: it is all that a slow denial of service does.
+    return total_packets(flow) > flow["looked_packets"][0] + flow["looked_packets"][1] or is_open(flow)
+
+
+@inlined
+def _next_look(flow: Record) -> int:
+    wait = 2 * (flow["looked_at"] - flow["start"])
+    return tick_at_or_after(flow["looked_at"] + min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
+
+
+@inlined
+def _wheel_for(flow: Record) -> int:
+    return SPARE if flow["state"] & CLOSED or (failed(flow) and total_packets(flow) < _BURST) else RUNNING
+
+
+@inlined
+def _move_timer(table: Table, flow: Record, wheel: int, due: int) -> None:
+    cancel_timer(table.state[0], table.links, flow)
+    set_timer(table.state[0], table.links, flow, wheel, due)
+
+
+@subroutine
+def _look(table: Table, flow: Record, now: int, event: int) -> None:
+    state = table.state[0]
+    if not flow["state"] & LOOKED:
+        event |= FIRST
+        # An unasked SYN-ACK is its sender's doing: that is how reflection looks.
+        unasked = flow["state"] & (SAW_SYN | SAW_SYN_ACK) == SAW_SYN_ACK and not established(flow)
+        flow["actor"] = 1 - flow["client"] if unasked else flow["client"]
+    if _has_news(flow):
+        event |= CHANGED
+    standing = (OPEN if is_open(flow) else 0) | (WAITING if is_waiting(flow) else 0)
+    flow["state"] = flow["state"] & ~(OPEN | WAITING) | standing | LOOKED
+
+    table.looks[state["looks"]] = flow
+    look = table.looks[state["looks"]]
+    look["event"], look["due"], look["seen"], look["position"] = event, state["tick"] + 1, now, state["position"]
+    state["looks"] += 1
+
+    if event & FINAL:
+        retire(table, flow)
+        state["open_flows"] -= 1
+        table.free_slots[state["open_flows"]] = flow["slot"]
+        return
+    flow["looked_at"], flow["looked_turns"], flow["looked_state"] = now, flow["turns"], flow["state"]
+    for side in range(2):
+        flow["looked_packets"][side], flow["looked_payload"][side] = flow["packets"][side], flow["payload"][side]

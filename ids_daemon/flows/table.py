@@ -1,0 +1,183 @@
+"""The bounded two-way flow table: packets in, looks at flows out."""
+
+import secrets
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.capture.records import END, ICMP_ERROR, PACKET, QUOTE, REAL, SECOND, TICK, Record
+from ids_daemon.flows import index
+from ids_daemon.flows.clock import JUMP, TICK_LENGTH, reconcile
+from ids_daemon.flows.conversation import add_packet, begin, repeats_previous, starts_new_connection
+from ids_daemon.flows.lifecycle import (
+    COUNTERS,
+    FIRST_LOOK_TICKS,
+    STATE,
+    Table,
+    evict,
+    finish_all,
+    idle_limit,
+    make_way,
+    run_timers,
+    wake,
+)
+from ids_daemon.flows.record import CLOSED, COMPLAINT, FLOW, UNREACHABLE, total_packets
+from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.flows.timers import NEVER, NEW, new_links, set_timer
+from ids_daemon.jit import inlined, kernel, subroutine
+
+LOOKS_PER_STEP = 2_048
+_DONE, _LOOKS_FULL, _NEEDS_NEXT_PACKET = range(3)
+TIMEOUTS = ("idle_timeout", "tcp_idle_timeout", "closed_timeout", "active_timeout")
+
+
+class Step(NamedTuple):
+    """A run of packets and the looks taken among them. The arrays are valid until the next step."""
+
+    packets: np.ndarray
+    places: np.ndarray
+    """For each record, twice its flow's slot plus its side; -1 if it joined no flow."""
+    looks: np.ndarray
+
+
+class FlowTable:
+    def __init__(self, settings: FlowSettings, seed: int | None = None) -> None:
+        self.capacity = settings.capacity
+        self._table = Table(
+            state=np.zeros(1, STATE),
+            flows=np.empty(self.capacity, FLOW),
+            cells=index.new_index(self.capacity),
+            links=new_links(self.capacity),
+            free_slots=np.arange(self.capacity, dtype=np.int32),
+            looks=np.empty(LOOKS_PER_STEP, FLOW),
+        )
+        self.state = self._table.state[0]
+        self.state["seed"] = secrets.randbits(64) if seed is None else seed
+        self.configure(settings)
+        self._held = np.empty(0, PACKET)
+
+    def configure(self, settings: FlowSettings) -> None:
+        """Take over every setting but the capacity."""
+        for name in TIMEOUTS:
+            self.state[name] = getattr(settings, name) * SECOND
+        self.state["separate_vlans"], self.state["drop_duplicates"] = settings.separate_vlans, settings.drop_duplicates
+
+    def track(self, packets: np.ndarray) -> Iterator[Step]:
+        """Packets may be changed in place. After an END record the table is empty, and its clock starts again."""
+        if len(self._held):
+            packets, self._held = np.concatenate([self._held, packets]), self._held[:0]
+        places = np.empty(len(packets), np.int32)
+        while len(packets):
+            used, status = _track(self._table, packets, places)
+            yield Step(packets[:used], places[:used], self._table.looks[: self.state["looks"]])
+            if status == _NEEDS_NEXT_PACKET:
+                self._held = packets[used:].copy()
+                return
+            packets = packets[used:]
+
+    @property
+    def tick(self) -> int:
+        """The latest tick whose looks have all been handed on."""
+        return int(self.state["tick"])
+
+    def restart_clock(self) -> None:
+        self.state["started"] = self.state["clock"] = self.state["tick"] = 0
+
+    def counters(self) -> dict[str, int]:
+        return {name: int(self.state[name]) for name in (*COUNTERS, "wild_timestamps", "clock_steps", "open_flows")}
+
+
+@kernel
+def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, int]:
+    state, flows, cells = table.state[0], table.flows, table.cells
+    state["looks"] = 0
+    complains = False
+    for position in range(len(packets)):
+        packet, kind = packets[position], packets[position]["kind"]
+        places[position], state["position"] = -1, position
+        if kind == END:
+            if not (run_timers(table, state["clock"] // TICK_LENGTH) and finish_all(table)):
+                return position, _LOOKS_FULL
+            continue
+        if kind == TICK and not state["started"]:
+            continue
+        far = abs(packet["time"] - state["shift"] - state["clock"]) > JUMP
+        if (far or not state["started"]) and not reconcile(state, packets, position):
+            return position, _NEEDS_NEXT_PACKET
+        now = packet["time"] - state["shift"]
+        if now >= (state["tick"] + 1) * TICK_LENGTH and not run_timers(table, now // TICK_LENGTH):
+            return position, _LOOKS_FULL
+        if state["looks"] == len(table.looks) and not complains:  # A new flow may evict one.
+            return position, _LOOKS_FULL
+        if now >= state["clock"]:
+            state["clock"] = now
+        elif kind == REAL:
+            state["out_of_order"] += 1
+        if kind == TICK:
+            continue
+
+        if not state["separate_vlans"]:
+            packet["zone"] = 0
+        hashed = index.flow_hash(state["seed"], packet)
+        slot, side = index.find(cells, flows, hashed, packet)
+        if kind == QUOTE:
+            complains = slot >= 0
+            if complains:
+                flows[slot]["state"] |= UNREACHABLE
+            continue
+        if slot >= 0 and state["drop_duplicates"] and repeats_previous(flows[slot], packet, side, now):
+            state["duplicates"] += 1
+            complains = False
+            continue
+        if slot < 0 or _is_over(state, flows[slot], packet, side, now):
+            slot, side = _open_flow(table, packet, hashed, now, slot, side), 0
+
+        flow = flows[slot]
+        was_closed = flow["state"] & CLOSED
+        add_packet(flow, packet, side, now)
+        state["payload_bytes"] += packet["payload"]
+        places[position] = 2 * slot + side
+        if complains and packet["traits"] & ICMP_ERROR:
+            flow["state"] |= COMPLAINT
+        complains = False
+        closing = flow["state"] & CLOSED != was_closed
+        if closing or total_packets(flow) >= flow["wake_at"]:
+            wake(table, flow, closing)
+    return len(packets), _DONE
+
+
+@inlined
+def _is_over(state: Record, flow: Record, packet: Record, side: int, now: int) -> bool:
+    timed_out = now - flow["last"] >= idle_limit(state, flow) or now - flow["start"] > state["active_timeout"]
+    return timed_out or starts_new_connection(flow, packet, side, now)
+
+
+@subroutine
+def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot: int, earlier_side: int) -> int:
+    state = table.state[0]
+    client = earlier_time = 0
+    if earlier_slot >= 0:
+        earlier = table.flows[earlier_slot]
+        goes_on = now - earlier["last"] < idle_limit(state, earlier) and not earlier["state"] & CLOSED
+        if goes_on and not starts_new_connection(earlier, packet, earlier_side, now):
+            client, earlier_time = earlier["client"] ^ earlier_side, earlier["earlier_time"] + now - earlier["start"]
+        make_way(table, earlier)
+    if state["open_flows"] == len(table.flows):
+        evict(table)
+    slot = table.free_slots[state["open_flows"]]
+    state["open_flows"] += 1
+    state["flows"] += 1
+    table.flows[slot] = _BLANK[0]
+    flow = table.flows[slot]
+    begin(flow, packet, now)
+    flow["client"], flow["slot"], flow["hash"] = client, slot, hashed
+    flow["shift"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
+    if state["drop_duplicates"]:
+        repeats_previous(flow, packet, 0, now)
+    index.insert(table.cells, hashed, np.int64(slot))
+    set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_LOOK_TICKS)
+    return slot
+
+
+_BLANK = np.zeros(1, FLOW)

@@ -1,0 +1,57 @@
+"""One timer for each flow, on wheels of ticks. Flows that are due at the same tick keep their order of arrival.
+
+`links` holds circular lists. Its first rows are the heads, one for each wheel and tick; the flows' rows follow.
+"""
+
+import numpy as np
+
+from ids_daemon.capture.records import Record
+from ids_daemon.jit import inlined
+
+# NEW flows await their first look. SPARE ones are closed or failed, and the first to be evicted.
+NEW, SPARE, RUNNING = range(3)
+WHEELS = 3
+SPOKES = 512
+NEVER = 1 << 62
+_HEADS = WHEELS * SPOKES
+_BEFORE, _AFTER = 0, 1
+
+TIMER_FIELDS = [("tick", "i8"), ("earliest", "i8", WHEELS), ("timers", "i8", WHEELS)]
+
+
+def new_links(capacity: int) -> np.ndarray:
+    links = np.zeros((_HEADS + capacity, 2), np.int32)
+    links[:_HEADS] = np.arange(_HEADS)[:, None]
+    return links
+
+
+@inlined
+def set_timer(state: Record, links: np.ndarray, flow: Record, wheel: int, due: int) -> None:
+    """A timer beyond the wheel's reach fires early; its handler then sets it again."""
+    due = min(max(due, state["tick"] + 1), state["tick"] + SPOKES - 1)
+    flow["wheel"], flow["due"] = wheel, due
+    state["earliest"][wheel] = min(state["earliest"][wheel], due) if state["timers"][wheel] else due
+    state["timers"][wheel] += 1
+    head, row = wheel * SPOKES + due % SPOKES, _HEADS + flow["slot"]
+    tail = links[head, _BEFORE]
+    links[row, _BEFORE], links[row, _AFTER] = tail, head
+    links[tail, _AFTER] = links[head, _BEFORE] = row
+
+
+@inlined
+def cancel_timer(state: Record, links: np.ndarray, flow: Record) -> None:
+    before, after = links[_HEADS + flow["slot"], _BEFORE], links[_HEADS + flow["slot"], _AFTER]
+    links[before, _AFTER], links[after, _BEFORE] = after, before
+    state["timers"][flow["wheel"]] -= 1
+
+
+@inlined
+def soonest(state: Record, links: np.ndarray, wheel: int) -> tuple[int, int]:
+    """The slot on this wheel that is due first, and its tick, which is NEVER on an empty wheel."""
+    if not state["timers"][wheel]:
+        return -1, NEVER
+    due = state["earliest"][wheel]
+    while links[wheel * SPOKES + due % SPOKES, _AFTER] < _HEADS:
+        due += 1
+    state["earliest"][wheel] = due
+    return links[wheel * SPOKES + due % SPOKES, _AFTER] - _HEADS, due

@@ -1,0 +1,181 @@
+"""Host windows: what each source, destination and service has been doing lately.
+
+A window is a row of sums that fade exponentially, at three time scales. A steady rate of one flow a second reads as
+2, 30 and 600 flows. Distinct hosts and ports need no sets: a window's `PRESENCE` is 1 when it was just used and
+fades like the rest, and each of its parents holds the sum of those.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.capture.records import SECOND, TCP, Record
+from ids_daemon.flows.buckets import claim, new_buckets, set_rank, slots_in
+from ids_daemon.flows.clock import TICKS_PER_SECOND
+from ids_daemon.flows.record import CLOSED, FINAL, FIRST, OPEN, WAITING, failed, new_packets, new_payload
+from ids_daemon.hashing import mix
+from ids_daemon.jit import inlined
+
+SCALE_SECONDS = (2, 30, 600)
+SCALES = len(SCALE_SECONDS)
+
+# Scopes. A sweep is a source and a port; a channel is a source and a service; a service is a host and a port.
+DESTINATION, SERVICE, SOURCE, SWEEP, PAIR, CHANNEL = range(6)
+SCOPES = 6
+
+# The sums at each scale. DISTINCT counts the sources of a destination or service, the hosts of a source or sweep,
+# and the ports of a pair.
+(
+    FLOWS,
+    FAILED,
+    BARE,
+    SENT_PACKETS,
+    RECEIVED_PACKETS,
+    SENT_BYTES,
+    RECEIVED_BYTES,
+    TURNS,
+    SESSIONS,
+    ALIKE,
+    DISTINCT,
+    DISTINCT_FAILED,
+    PRESENCE,
+    FAILED_PRESENCE,
+) = range(14)
+SUMS = 14
+# Values that do not fade follow the sums.
+OPEN_NOW, WAITING_NOW, _LAST_SENT, _LAST_RECEIVED = range(SCALES * SUMS, SCALES * SUMS + 4)
+_TICK_HIGH, _TICK_LOW = _LAST_RECEIVED + 1, _LAST_RECEIVED + 2
+WIDTH = _TICK_LOW + 1
+_EXACT = 1 << 24  # The whole numbers that a float32 holds.
+
+_MEMORY_TICKS = 8 * SCALE_SECONDS[-1] * TICKS_PER_SECOND
+_CROWD = 1_000  # More new sources than this in 2 s are taken to be forged.
+_LIKENESS = 0.1
+
+
+class Windows(NamedTuple):
+    buckets: np.ndarray
+    rows: np.ndarray
+    fading: np.ndarray
+    """What is left of a sum after so many ticks, at each scale."""
+    additions: np.ndarray
+    touched: np.ndarray
+    """The row of each scope of the latest look."""
+    evictions: np.ndarray
+
+
+def new_windows(capacity: int) -> Windows:
+    buckets = new_buckets(capacity)
+    seconds = np.arange(_MEMORY_TICKS + 1)[:, None] / TICKS_PER_SECOND
+    fading = np.exp(-seconds / SCALE_SECONDS)
+    fading[fading < 1e-6] = fading[-1] = 0
+    return Windows(
+        buckets=buckets,
+        rows=np.empty((slots_in(buckets), WIDTH), np.float32),
+        fading=fading.astype(np.float32),
+        additions=np.zeros(WIDTH, np.float32),
+        touched=np.zeros(SCOPES, np.int64),
+        evictions=np.zeros(1, np.int64),
+    )
+
+
+@inlined
+def affects_windows(look: Record) -> bool:
+    return new_packets(look, 0) + new_packets(look, 1) > 0 or (look["state"] | look["looked_state"]) & OPEN != 0
+
+
+@inlined
+def add_look(windows: Windows, look: Record) -> None:
+    """Add what is new in this look to its six windows, and leave their rows in `touched`."""
+    _find_rows(windows, look)
+    rows, touched, additions = windows.rows, windows.touched, windows.additions
+    _gather(additions, look, rows[touched[CHANNEL]])
+    for scope in range(SCOPES):
+        row = rows[touched[scope]]
+        for column in range(WIDTH):
+            row[column] += additions[column]
+        # A window that was evicted has forgotten the connections that now close.
+        row[OPEN_NOW], row[WAITING_NOW] = max(row[OPEN_NOW], 0), max(row[WAITING_NOW], 0)
+    if look["event"] & FIRST:
+        _count_distinct(rows, touched, PRESENCE, DISTINCT)
+        if failed(look):
+            _count_distinct(rows, touched, FAILED_PRESENCE, DISTINCT_FAILED)
+
+
+@inlined
+def _find_rows(windows: Windows, look: Record) -> None:
+    actor, address = look["actor"], look["address"]
+    source = mix(mix(look["zone"], address[actor, 0]), address[actor, 1])
+    destination = mix(mix(np.int64(look["zone"]) - (1 << 32), address[1 - actor, 0]), address[1 - actor, 1])
+    port = np.int64(look["protocol"]) << 16 | look["port"][1 - actor]
+    service = mix(destination, port)
+    keys = (destination, service, source, mix(source, port), mix(source, destination), mix(source, service))
+    crowded = False
+    for scope in range(SCOPES):
+        slot, new, taken = claim(windows.buckets, keys[scope])
+        row = windows.rows[slot]
+        idle = look["due"] - (np.int64(row[_TICK_HIGH]) * _EXACT + np.int64(row[_TICK_LOW]))
+        if new:
+            windows.evictions[0] += taken and idle < SCALE_SECONDS[-1] * TICKS_PER_SECOND
+            for column in range(WIDTH):
+                row[column] = 0
+        elif idle:
+            for scale in range(SCALES):
+                left = windows.fading[min(idle, _MEMORY_TICKS), scale]
+                for column in range(scale * SUMS, (scale + 1) * SUMS):
+                    faded = row[column] * left
+                    row[column] = faded if faded > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
+        row[_TICK_HIGH], row[_TICK_LOW] = look["due"] // _EXACT, look["due"] % _EXACT
+        # The least recently used window goes first, but busy ones outlast it, and a flood's one-off sources rank below
+        # everything else: so a flood cannot push a slow scan out of memory.
+        busy = min(row[(SCALES - 1) * SUMS + FLOWS], 10) * 60 * TICKS_PER_SECOND
+        set_rank(windows.buckets, slot, look["due"] + (1 if new and crowded else _MEMORY_TICKS + np.int64(busy)))
+        windows.touched[scope] = slot
+        if scope == DESTINATION:
+            crowded = row[DISTINCT] > _CROWD
+        elif scope == SOURCE:
+            crowded = crowded and row[(SCALES - 1) * SUMS + FLOWS] < 1 or row[FLOWS] > _CROWD
+
+
+@inlined
+def _gather(additions: np.ndarray, look: Record, channel: np.ndarray) -> None:
+    actor, first = look["actor"], look["event"] & FIRST != 0
+    sent, received = look["payload"][actor], look["payload"][1 - actor]
+    session = look["protocol"] == TCP and look["turns"] > 0 and look["state"] & ~look["looked_state"] & CLOSED != 0
+    alike = session and _alike(sent, channel[_LAST_SENT]) and _alike(received, channel[_LAST_RECEIVED])
+    if session:
+        channel[_LAST_SENT], channel[_LAST_RECEIVED] = sent, received
+    seconds = np.float32(max(look["seen"] - look["looked_at"], 1) / SECOND)
+    for scale in range(SCALES):
+        at = scale * SUMS
+        recent = min(np.float32(1), np.float32(SCALE_SECONDS[scale]) / seconds)  # The share that is inside this scale.
+        additions[at + FLOWS] = first
+        additions[at + FAILED] = first and failed(look)
+        additions[at + BARE] = first and sent + received == 0
+        additions[at + SENT_PACKETS] = recent * new_packets(look, actor)
+        additions[at + RECEIVED_PACKETS] = recent * new_packets(look, 1 - actor)
+        additions[at + SENT_BYTES] = recent * new_payload(look, actor)
+        additions[at + RECEIVED_BYTES] = recent * new_payload(look, 1 - actor)
+        additions[at + TURNS] = recent * np.uint32(look["turns"] - look["looked_turns"])
+        additions[at + SESSIONS] = session
+        additions[at + ALIKE] = alike
+    state = 0 if look["event"] & FINAL else look["state"]
+    additions[OPEN_NOW] = int(state & OPEN != 0) - int(look["looked_state"] & OPEN != 0)
+    additions[WAITING_NOW] = int(state & WAITING != 0) - int(look["looked_state"] & WAITING != 0)
+
+
+@inlined
+def _alike(size: int, previous: float) -> bool:
+    return abs(size - previous) <= _LIKENESS * previous + 16
+
+
+@inlined
+def _count_distinct(rows: np.ndarray, touched: np.ndarray, presence: int, distinct: int) -> None:
+    for at in range(0, SCALES * SUMS, SUMS):
+        new_channel = np.float32(1) - rows[touched[CHANNEL], at + presence]
+        new_pair = np.float32(1) - rows[touched[PAIR], at + presence]
+        rows[touched[CHANNEL], at + presence] = rows[touched[PAIR], at + presence] = 1
+        for scope in (PAIR, SWEEP, SERVICE):
+            rows[touched[scope], at + distinct] += new_channel
+        for scope in (SOURCE, DESTINATION):
+            rows[touched[scope], at + distinct] += new_pair
