@@ -28,11 +28,13 @@ _TOO_LARGE = f"it is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB"
 class Model:
     manifest: Manifest
     parts: Parts
+    loaded_hash: str = ""
+    """The hash of the content that it was loaded from."""
 
     @cached_property
     def identity(self) -> str:
         """The name and a short hash of the content, such as `default@3fa94c01b2de`."""
-        return f"{self.manifest.name}@{hashlib.sha256(_encode(self)).hexdigest()[:12]}"
+        return f"{self.manifest.name}@{self.loaded_hash or _short_hash(_encode(self))}"
 
     def with_manifest(self, **changes: Any) -> "Model":
         return Model(msgspec.structs.replace(self.manifest, **changes), self.parts)
@@ -100,6 +102,10 @@ def _encode(model: Model) -> bytes:
     return b"".join([_SIGNATURE, manifest, b"\n", parts, b"\n", *arrays])
 
 
+def _short_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 def _unpack(packed: bytes) -> bytes:
     require(packed.startswith(zstandard.FRAME_HEADER), "it is not a model file")
     require(len(packed) <= MAX_MODEL_BYTES, _TOO_LARGE)
@@ -133,7 +139,9 @@ def _decode(content: bytes) -> Model:
     version = msgspec.json.decode(manifest, type=_Version).format_version
     require(version == FORMAT_VERSION, f"it has format {version}, and this ids-daemon reads format {FORMAT_VERSION}")
     model = Model(
-        msgspec.json.decode(manifest, type=Manifest), msgspec.json.decode(parts, type=Parts, dec_hook=next_array)
+        msgspec.json.decode(manifest, type=Manifest),
+        msgspec.json.decode(parts, type=Parts, dec_hook=next_array),
+        _short_hash(content),
     )
     require(stream.tell() == len(content), "it has bytes that belong to no array")
     model.parts.check(model.manifest)

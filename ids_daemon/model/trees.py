@@ -5,14 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 from msgspec import Struct
 
-from ids_daemon.jit import kernel
+from ids_daemon.jit import inlined, kernel
 from ids_daemon.model.checks import require, require_array, require_range
 
 LEAF = -1
 MAX_TREES = 2048
 MAX_DEPTH = 1024
 
-_NODE = np.dtype([("threshold", "f4"), ("input", "u4"), ("next", "i4")])
+_NODE = np.dtype([("threshold", "f4"), ("input", "u4"), ("next", "u4"), ("leaf", "i4")], align=True)
+_STEPS_AT_ONCE = 4
 
 
 class Trees(Struct, frozen=True, forbid_unknown_fields=True, tag="trees"):
@@ -59,7 +60,7 @@ class PackedTrees:
 
     def __init__(self, experts: Mapping[int, Trees], clusters: int, classes: list[str]) -> None:
         self._nodes = np.zeros(sum(len(trees.inputs) for trees in experts.values()), _NODE)
-        self._shares = np.zeros((len(classes), sum(len(trees.leaves) for trees in experts.values())), np.float32)
+        self._shares = np.zeros((sum(len(trees.leaves) for trees in experts.values()), len(classes)), np.float32)
         self._roots = np.zeros((clusters, 2), np.int32)
         first_node = first_leaf = 0
         for cluster, trees in experts.items():
@@ -68,19 +69,21 @@ class PackedTrees:
             nodes["input"][split] = trees.inputs[split]
             nodes["threshold"][split] = trees.thresholds
             nodes["next"][split] = first_node + len(trees.weights) + 2 * np.arange(len(trees.thresholds))
-            # A leaf is a split that always goes the first way, to a negative number. So a step has no branch.
+            nodes["leaf"][split] = LEAF
+            # A leaf is a split that always leads to itself, so a step has no branch.
             nodes["threshold"][~split] = np.inf
-            nodes["next"][~split] = ~leaves
+            nodes["next"][~split] = first_node + np.flatnonzero(~split)
+            nodes["leaf"][~split] = leaves
             weights = trees.weights[trees.tree_of_nodes()[~split]]
             for name, probabilities in zip(trees.classes, trees.leaves.T, strict=True):
-                self._shares[classes.index(name), leaves] = probabilities * weights
+                self._shares[leaves, classes.index(name)] = probabilities * weights
             self._roots[cluster] = first_node, len(trees.weights)
             first_node, first_leaf = first_node + len(nodes), first_leaf + len(leaves)
         self._most_trees = int(self._roots[:, 1].max())
 
     def add_probabilities(self, points: np.ndarray, cluster: np.ndarray, lowest: float, totals: np.ndarray) -> None:
         """Add to zeroed `totals`. A row is left unfinished once its attack score cannot reach `lowest`."""
-        work = np.empty((3 + self._most_trees, len(cluster)), np.int32)
+        work = np.empty((3 + self._most_trees, len(cluster)), np.uint32)
         _walk(points, cluster, self._roots, self._nodes, self._shares, np.float32(lowest), work, totals)
 
 
@@ -95,40 +98,52 @@ def _walk(
     work: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    # All rows take one step together: their loads overlap, where one row alone would wait for each in turn.
-    # Indices are made unsigned to spare numba's test for negative ones.
-    undecided, walking, following, reached = work[0], work[1], work[2], work[3:]
+    undecided, walking, places, reached = work[0], work[1], work[2], work[3:]
     count = 0
     for row in range(len(cluster)):
         undecided[count] = row
         count += roots[cluster[row], 1] > 0
     for tree in range(len(reached)):
-        place = reached[tree]
         for slot in range(count):
-            at = np.uint32(undecided[slot])
-            walking[slot], place[at] = at, roots[np.uint16(cluster[at]), 0] + tree
-        walkers = count
-        while walkers:
-            kept = np.uint64(0)
-            for slot in range(walkers):
-                at = np.uint32(walking[slot])
-                node = nodes[np.uint32(place[at])]
-                step = node["next"] + (points[node["input"], at] > node["threshold"])
-                place[at], following[kept] = step, at
-                kept += np.uint64(step >= 0)
-            walking, following, walkers = following, walking, int(kept)
+            walking[slot], places[slot] = undecided[slot], roots[np.uint16(cluster[undecided[slot]]), 0] + tree
+        leaves = reached[tree]
+        _descend(points, nodes, walking, places, count, leaves)
+        for slot in range(count):
+            totals[undecided[slot], 0] += shares[leaves[undecided[slot]], 0]
         remaining = 0
         for slot in range(count):
-            at = np.uint32(undecided[slot])
-            totals[at, 0] += shares[0, np.uint32(~place[at])]
+            at = undecided[slot]
             reachable = max(np.float32(1 - totals[at, 0]), np.float32(0)) >= lowest
-            last = tree + 1 == roots[np.uint16(cluster[at]), 1]
-            if last and reachable:
-                for label in range(1, len(shares)):
-                    total = 0.0
-                    for walked in range(tree + 1):
-                        total += shares[label, np.uint32(~reached[walked, at])]
-                    totals[at, label] = total
-            undecided[np.uint64(remaining)] = at
-            remaining += 1 if reachable & (not last) else 0
+            if tree + 1 < roots[np.uint16(cluster[at]), 1]:
+                undecided[np.uint64(remaining)] = at
+                remaining += int(reachable)
+            elif reachable:
+                for walked in range(tree + 1):
+                    leaf = reached[walked, at]
+                    for label in range(1, shares.shape[1]):
+                        totals[at, np.uint64(label)] += shares[leaf, np.uint64(label)]
+        count = remaining
+
+
+@inlined
+def _descend(
+    points: np.ndarray, nodes: np.ndarray, rows: np.ndarray, places: np.ndarray, count: int, leaves: np.ndarray
+) -> None:
+    """Take the first `count` rows from their places to their leaves.
+
+    All rows take a step together: their loads overlap, where one row alone would wait for each in turn.
+    Indices are unsigned to spare numba's test for negative ones.
+    """
+    while count:
+        for _ in range(_STEPS_AT_ONCE):
+            for slot in range(count):
+                node = nodes[places[slot]]
+                places[slot] = node["next"] + (points[node["input"], rows[slot]] > node["threshold"])
+        for slot in range(count):
+            leaves[rows[slot]] = nodes[places[slot]]["leaf"]
+        remaining = 0
+        for slot in range(count):
+            row, place = rows[slot], places[slot]
+            rows[np.uint64(remaining)], places[np.uint64(remaining)] = row, place
+            remaining += int(np.int32(leaves[row]) == LEAF)
         count = remaining
