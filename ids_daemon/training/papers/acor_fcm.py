@@ -1,0 +1,48 @@
+"""An ant colony finds the first centres of fuzzy c-means, and each cluster takes the labels of its rows."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import make_pipeline
+
+from ids_daemon.model.clusters import MAX_CLUSTERS
+from ids_daemon.model.file import Model
+from ids_daemon.training.dataset import Dataset
+from ids_daemon.training.encoding import ColumnEncoder
+from ids_daemon.training.papers.clusterers.ant_colony import AntColonyCentroids, RankWeights
+from ids_daemon.training.papers.clusterers.density import DensityCentroids
+from ids_daemon.training.papers.clusterers.fuzzy import FuzzyCMeans
+from ids_daemon.training.papers.clusterers.seeded_kmeans import SeededKMeans
+from ids_daemon.training.papers.clusterers.swarms import SwarmCentroids
+from ids_daemon.training.papers.experts.clustered import ClusterExperts
+from ids_daemon.training.papers.fitting import Steps, fit_and_export
+
+Fuzziness = Annotated[float, Meta(ge=1.05, le=10)]
+
+
+class Settings(Struct, frozen=True):
+    clusterer: Literal["acor-fcm", "fcm++", "k-means", "pso-k-means", "ica-k-means", "dbscan"] = "acor-fcm"
+    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 5
+    iterations: Steps = 300
+    rank_weights: RankWeights = "cdf"
+    fuzziness: Annotated[tuple[Fuzziness, ...], Meta(min_length=1)] = (1.25, 1.5, 2.0, 2.5)
+
+
+def train(dataset: Dataset, settings: Settings, seed: int) -> tuple[Any, Model]:
+    encoder = ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
+    clusterer = _clusterer(settings, min(settings.clusters, len(dataset)), seed)
+    return fit_and_export(make_pipeline(encoder, ClusterExperts(clusterer)).fit, dataset, seed)
+
+
+def _clusterer(settings: Settings, clusters: int, seed: int) -> BaseEstimator:
+    search: dict[str, Any] = {"iterations": settings.iterations, "random_state": seed}
+    colony = AntColonyCentroids(rank_weights=settings.rank_weights, **search)
+    return {
+        "acor-fcm": FuzzyCMeans(clusters, settings.fuzziness, colony, random_state=seed),
+        "fcm++": FuzzyCMeans(clusters, settings.fuzziness, random_state=seed),
+        "k-means": SeededKMeans(clusters, random_state=seed),
+        "pso-k-means": SeededKMeans(clusters, SwarmCentroids(optimiser="pso", **search), random_state=seed),
+        "ica-k-means": SeededKMeans(clusters, SwarmCentroids(optimiser="ica", **search), random_state=seed),
+        "dbscan": DensityCentroids(random_state=seed),
+    }[settings.clusterer]

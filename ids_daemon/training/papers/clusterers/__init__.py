@@ -1,0 +1,1 @@
+"""Clusterers, and the searches that start them."""

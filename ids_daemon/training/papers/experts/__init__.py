@@ -1,0 +1,1 @@
+"""Classifiers, and the way to give each cluster its own."""

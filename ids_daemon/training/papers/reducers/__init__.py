@@ -1,0 +1,1 @@
+"""Row reducers, which choose the training rows that a classifier sees."""
