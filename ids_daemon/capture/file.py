@@ -1,8 +1,6 @@
 """Reading a capture file or pipe as batches of packets, in constant memory."""
 
 import io
-import os
-import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,8 +24,9 @@ class CaptureFile:
     Reading stops early at a cut or at damage; `cut_off` or `damage` then says so.
     """
 
-    def __init__(self, name: str, batch_packets: int = BATCH_PACKETS) -> None:
+    def __init__(self, name: str, batch_packets: int = BATCH_PACKETS, stream: io.BufferedReader | None = None) -> None:
         self.name = name
+        self._stream = stream
         self.cut_off = False
         self.damage: str | None = None
         self.links: set[int] = set()
@@ -36,7 +35,7 @@ class CaptureFile:
 
     def __iter__(self) -> Iterator[Batch]:
         with self._open() as file:
-            regular = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+            regular = file.seekable()
             decoder = Decoder(self._batch_packets)
             try:
                 for _ in self._decode(decompressed(file), decoder, flush_each_read=not regular):
@@ -50,6 +49,8 @@ class CaptureFile:
                 yield decoder.take()
 
     def _open(self) -> io.BufferedReader:
+        if self._stream:
+            return self._stream
         if self.name == "-":
             return cast(io.BufferedReader, sys.stdin.buffer)
         try:

@@ -57,6 +57,7 @@ FRAGMENT, LATER_FRAGMENT, WRONG_FRAGMENT, TO_GROUP, ICMP_ERROR, ICMP_REQUEST = (
 
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
+_PROTOCOL_NAMES = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMP6: "IPv6-ICMP", SCTP: "SCTP", 47: "GRE", 50: "ESP"}
 IPV4_PREFIX = 0xFFFF << 32
 
 
@@ -96,3 +97,8 @@ def ip_address(halves: np.ndarray) -> ipaddress.IPv4Address | ipaddress.IPv6Addr
 
 def address_halves(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
     return divmod(int(address) | (IPV4_PREFIX if address.version == 4 else 0), 1 << 64)
+
+
+def protocol_name(number: int) -> str:
+    """As Suricata writes it."""
+    return _PROTOCOL_NAMES.get(number, str(number))

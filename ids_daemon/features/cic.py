@@ -125,7 +125,12 @@ class CicExtractor:
 
 @kernel
 def _extract(
-    statistics: np.ndarray, packets: np.ndarray, places: np.ndarray, looks: np.ndarray, rows: np.ndarray, picks: np.ndarray
+    statistics: np.ndarray,
+    packets: np.ndarray,
+    places: np.ndarray,
+    looks: np.ndarray,
+    rows: np.ndarray,
+    picks: np.ndarray,
 ) -> int:
     count = position = 0
     for number in range(len(looks) + 1):

@@ -89,7 +89,7 @@ def _extend_run(record: Record, side: int, size: int, now: int) -> None:
         record["bulks"][side] += fresh
         record["bulk_packets"][side] += _BULK_PACKETS if fresh else 1
         record["bulk_bytes"][side] += record["run_bytes"] if fresh else size
-        record["bulk_time"][side] += now - record["run_start" ] if fresh else now - record["run_last"]
+        record["bulk_time"][side] += now - record["run_start"] if fresh else now - record["run_last"]
     record["run_last"] = now
 
 

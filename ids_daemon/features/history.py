@@ -82,7 +82,9 @@ class HistoryExtractor:
         self._buffer = RowBuffer(width)
 
     def extract(self, step: Step) -> Rows:
-        return self._buffer.first(self._kernel(self._history, step.looks, self._buffer.values, self._buffer.picks), step)
+        return self._buffer.first(
+            self._kernel(self._history, step.looks, self._buffer.values, self._buffer.picks), step
+        )
 
     def reset(self) -> None:
         self._history.buckets.fill(0)

@@ -41,6 +41,12 @@ class Meter:
         yield from self.finish()
         self.reset()
 
+    def count_on_from(self, earlier: "Meter") -> None:
+        """Start the counters where another meter's stopped."""
+        self.tallies = earlier.tallies
+        for name, count in earlier.table.counters().items():
+            self.table.state[name] = count
+
     def counters(self) -> Counter[str]:
         frames = {"packets": int(self.tallies[Tally.FRAMES]), "oversize_packets": int(self.tallies[Tally.OVERSIZE])}
         return Counter(frames | self.table.counters())

@@ -36,7 +36,9 @@ _MEASURES = {
     "bare_share": _Measure("share", "The share with no payload of flows", windows.BARE, windows.FLOWS),
     "variety": _Measure("share", "Distinct peers or ports for each flow", windows.DISTINCT, windows.FLOWS),
     "packets": _Measure("packets", "Packets sent in flows", windows.SENT_PACKETS),
-    "reply_ratio": _Measure("ratio", "Replies for each packet in flows", windows.RECEIVED_PACKETS, windows.SENT_PACKETS),
+    "reply_ratio": _Measure(
+        "ratio", "Replies for each packet in flows", windows.RECEIVED_PACKETS, windows.SENT_PACKETS
+    ),
     "sent_per_flow": _Measure("bytes", "Mean payload sent in flows", windows.SENT_BYTES, windows.FLOWS),
     "received_per_flow": _Measure("bytes", "Mean payload received in flows", windows.RECEIVED_BYTES, windows.FLOWS),
     "turns": _Measure("turns", "Turns taken in flows", windows.TURNS),

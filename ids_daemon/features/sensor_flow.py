@@ -38,7 +38,9 @@ _IS_TCP = COLUMNS.count("is_tcp", _FLAG, "The flow is TCP.")
 _IS_UDP = COLUMNS.count("is_udp", _FLAG, "The flow is UDP.")
 _ICMP_KIND = COLUMNS.count("icmp_kind", "code", "0 not ICMP, 1 a request, 2 a reply or notice, 3 an error.")
 _OPENING = COLUMNS.count(
-    "opening", "code", "How TCP began: 0 not TCP, 1 SYN, 2 neither SYN, ACK nor RST, 3 ACK, 4 RST, 5 SYN-ACK, 6 RST-ACK."
+    "opening",
+    "code",
+    "How TCP began: 0 not TCP, 1 SYN, 2 neither SYN, ACK nor RST, 3 ACK, 4 RST, 5 SYN-ACK, 6 RST-ACK.",
 )
 _FROM_LOW_PORT = COLUMNS.count("from_low_port", _FLAG, "The sender's TCP or UDP port is below 1024.")
 _TO_LOW_PORT = COLUMNS.count("to_low_port", _FLAG, "The receiver's TCP or UDP port is below 1024.")

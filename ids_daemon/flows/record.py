@@ -53,6 +53,7 @@ FLOW = np.dtype(
         ("looked_state", "u4"),
         ("earlier_time", "i8"),  # How long the conversation had run when the active timeout began this flow.
         ("shift", "i8"),
+        ("serial", "i8"),  # Flows are numbered from 1.
         ("due", "i8"),  # The tick of the next timer. In a look: the tick that the look belongs to.
         ("seen", "i8"),  # In a look: its time.
         ("hash", "u4"),

@@ -81,6 +81,10 @@ class FlowTable:
         """The latest tick whose looks have all been handed on."""
         return int(self.state["tick"])
 
+    @property
+    def time(self) -> int:
+        return int(self.state["clock"])
+
     def restart_clock(self) -> None:
         self.state["started"] = self.state["clock"] = self.state["tick"] = 0
 
@@ -171,7 +175,7 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
     table.flows[slot] = _BLANK[0]
     flow = table.flows[slot]
     begin(flow, packet, now)
-    flow["client"], flow["slot"], flow["hash"] = client, slot, hashed
+    flow["client"], flow["slot"], flow["hash"], flow["serial"] = client, slot, hashed, state["flows"]
     flow["shift"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
     if state["drop_duplicates"]:
         repeats_previous(flow, packet, 0, now)

@@ -134,7 +134,7 @@ def _find_rows(windows: Windows, look: Record) -> None:
         if scope == DESTINATION:
             crowded = row[DISTINCT] > _CROWD
         elif scope == SOURCE:
-            crowded = crowded and row[(SCALES - 1) * SUMS + FLOWS] < 1 or row[FLOWS] > _CROWD
+            crowded = (crowded and row[(SCALES - 1) * SUMS + FLOWS] < 1) or row[FLOWS] > _CROWD
 
 
 @inlined

@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 NORMAL = "normal"
+LOWEST_SEVERITY = 4
 
-Severity = Annotated[int, Meta(ge=1, le=4)]
+Severity = Annotated[int, Meta(ge=1, le=LOWEST_SEVERITY)]
+Seconds = Annotated[float, Meta(ge=1, le=86_400)]
 
 
 class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
@@ -15,17 +17,21 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     grouping: Literal["source", "victim", "pair"] = "pair"
     evidence: Annotated[float, Meta(ge=1, le=1e9)] = 10
-    """Flagged flows that open an incident."""
-    quiet_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 300
-    """An incident closes, and evidence is forgotten, after this long without a flagged flow."""
+    """How many times flows must be flagged to open an incident."""
+    packet_weight: Annotated[float, Meta(ge=0, le=1)] = 0
+    """What each packet of a flagged flow adds to that count."""
+    memory_seconds: Seconds = 120
+    """Evidence fades with this time constant."""
+    quiet_seconds: Seconds = 300
+    """An incident closes after this long without a flagged flow."""
     severity: Severity = 2
     inbound_severity: Severity = 3
     """The severity when the attacker is outside the home networks."""
-    attack_id: str | None = None
+    attack_id: Annotated[str, Meta(max_length=20)] | None = None
     """The MITRE ATT&CK technique."""
-    explanation: str = "$flows from $sources to $victims in $duration, $failed"
-    context: dict[str, str] = {}
-    """Phrases by feature name. The one whose feature is largest follows the explanation."""
+    category: Annotated[str, Meta(max_length=200)] = "Potentially Bad Traffic"
+    explanation: Annotated[str, Meta(max_length=500)] = "$flows from $sources to $ports of $victims in $duration"
+    """`detect/explain.py` lists the placeholders."""
 
 
 def class_spec(name: str) -> ClassSpec:
@@ -33,4 +39,57 @@ def class_spec(name: str) -> ClassSpec:
     return _KNOWN.get(name) or ClassSpec(name)
 
 
-_KNOWN: dict[str, ClassSpec] = {}
+_KNOWN = {
+    spec.name: spec
+    for spec in (
+        ClassSpec(
+            "scan",
+            grouping="source",
+            evidence=4,
+            memory_seconds=300,
+            quiet_seconds=1_800,
+            severity=1,
+            inbound_severity=LOWEST_SEVERITY,
+            attack_id="T1046",
+            category="Detection of a Network Scan",
+            explanation="$ports of $victims in $duration, $failed",
+        ),
+        ClassSpec(
+            "flood",
+            grouping="victim",
+            evidence=20,
+            packet_weight=0.05,
+            memory_seconds=10,
+            quiet_seconds=300,
+            severity=1,
+            inbound_severity=1,
+            attack_id="T1498",
+            category="Detection of a Denial of Service Attack",
+            explanation="$packets in $flows from $sources to $ports in $duration ($rate), $failed",
+        ),
+        ClassSpec(
+            "slow-dos",
+            grouping="victim",
+            evidence=20,
+            memory_seconds=60,
+            quiet_seconds=300,
+            severity=1,
+            inbound_severity=2,
+            attack_id="T1499",
+            category="Detection of a Denial of Service Attack",
+            explanation="$connections to $ports held open for $duration, $size sent on each",
+        ),
+        ClassSpec(
+            "brute-force",
+            grouping="source",
+            evidence=3,
+            memory_seconds=300,
+            quiet_seconds=1_800,
+            severity=1,
+            inbound_severity=LOWEST_SEVERITY,
+            attack_id="T1110",
+            category="Attempted User Privilege Gain",
+            explanation="$connections to $ports of $victims in $duration, $size sent on each",
+        ),
+    )
+}

@@ -1,0 +1,39 @@
+"""`ids-daemon flows`."""
+
+import logging
+from pathlib import Path
+
+import click
+
+from ids_daemon.text import counted
+
+log = logging.getLogger(__name__)
+
+
+@click.command(epilog="Example: ids-daemon flows traffic.pcap --features cic -o flows.csv")
+@click.argument("names", metavar="CAPTURE...", nargs=-1, required=True)
+@click.option("--features", type=click.Choice(["sensor", "cic", "kdd", "kyoto"]), default="sensor", show_default=True)
+@click.option("-o", "--output", required=True, metavar="FILE", help="Parquet if it ends in .parquet, otherwise CSV.")
+@click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="A config file, as for `run`.")
+@click.option("--continuous", is_flag=True, help="Treat the captures as one, instead of starting afresh with each.")
+def command(names: tuple[str, ...], features: str, output: str, config_path: Path | None, continuous: bool) -> None:
+    """Write one row of features for each flow in pcap or pcapng captures."""
+    from itertools import chain
+
+    from ids_daemon.cli.captures import Captures
+    from ids_daemon.config import load_config
+    from ids_daemon.features.meter import Meter
+    from ids_daemon.files import whole_output
+    from ids_daemon.output.export import flow_frames, write_flows
+
+    captures = Captures(names)
+    meter = Meter(features, load_config(config_path).flows, finished_only=True)
+    sources = map(captures.read, captures.names)
+    steps = chain.from_iterable(map(meter.measure_all, [chain.from_iterable(sources)] if continuous else sources))
+    with whole_output(output) as stream, captures.progress():
+        write_flows(flow_frames(features, steps), stream, parquet=output.lower().endswith((".parquet", ".pq")))
+    counters, skipped = meter.counters(), +meter.skipped()
+    reasons = "".join(f", {count:,} skipped as {reason}" for reason, count in skipped.items())
+    joined = f"{counters['packets'] - skipped.total():,} in {counted(counters['flows'], 'flow')}"
+    log.info("%s read: %s%s", counted(counters["packets"], "packet"), joined, reasons)
+    captures.fail_if_damaged()

@@ -1,0 +1,67 @@
+"""An incident, as the sinks see it. Times are microseconds since 1970."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Status = Literal["opened", "updated", "closed"]
+Direction = Literal["inbound", "outbound", "internal", "external"]
+Origin = Literal["proven", "unproven", "reflected"]
+
+
+class Source(Struct, frozen=True):
+    ip: str
+    flows: int
+    packets: int
+    handshake: bool
+    """It completed a TCP handshake, so its address is not forged."""
+
+
+class Victim(Struct, frozen=True):
+    ip: str
+    flows: int
+    packets: int
+
+
+class SampleFlow(Struct, frozen=True):
+    """One flow from the most active attacker to the most active victim. ICMP has its type in `src_port`."""
+
+    src_ip: str
+    src_port: int
+    dest_ip: str
+    dest_port: int
+    protocol: int
+    icmp_code: int
+    vlan: int
+    interface: int
+    start: int
+
+
+class Incident(Struct, frozen=True, kw_only=True):
+    incident_id: str
+    status: Status
+    time: int
+    """When this was reported."""
+    start: int
+    last: int
+    label: str
+    category: str
+    attack_id: str | None
+    severity: int
+    """From 1, the highest, to 4."""
+    confidence: float
+    direction: Direction
+    origin: Origin
+    explanation: str
+    model: str
+    flow: SampleFlow
+    flows: int
+    packets: int
+    payload_bytes: int
+    failed_flows: int
+    handshakes: int
+    ports: int
+    sources: int
+    victims: int
+    top_sources: list[Source]
+    top_victims: list[Victim]

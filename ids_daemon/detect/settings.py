@@ -1,0 +1,34 @@
+"""What an operator can say about detection."""
+
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Literal
+
+from msgspec import Struct, field
+
+Sensitivity = Literal["off", "low", "normal", "high"]
+PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "127.0.0.0/8")
+PRIVATE_RANGES6 = ("fc00::/7", "fe80::/10", "::1/128")
+
+
+class Network:
+    """An address or a prefix, as written in the config."""
+
+    def __init__(self, text: str) -> None:
+        self.range: IPv4Network | IPv6Network = ip_network(text, strict=False)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Network) and self.range == other.range
+
+    def __hash__(self) -> int:
+        return hash(self.range)
+
+
+class DetectionSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    home_networks: list[Network] | None = None
+    """None stands for the private ranges and the sensor's own addresses."""
+    sensitivity: dict[str, Sensitivity] = field(default_factory=dict)
+
+    def home(self, own_addresses: list[str]) -> list[IPv4Network | IPv6Network]:
+        if self.home_networks is not None:
+            return [network.range for network in self.home_networks]
+        return [ip_network(text) for text in (*PRIVATE_RANGES, *PRIVATE_RANGES6, *own_addresses)]

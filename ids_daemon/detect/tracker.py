@@ -1,0 +1,284 @@
+"""Gathering flagged flows into cases, and deciding when a case opens as an incident, reports progress and closes.
+
+Decisions are taken at the end of a tick, when all its flows are in.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.capture.records import Record
+from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, SIGHTING, VICTIM, same_host, sight
+from ids_daemon.detect.tally import (
+    TALLY_FIELDS,
+    TOP_PEERS,
+    Tallies,
+    begin_tally,
+    busiest_peer,
+    count_flow,
+    find_peer,
+    new_tallies,
+)
+from ids_daemon.flows.buckets import claim, new_buckets, release, set_rank, slots_in
+from ids_daemon.flows.clock import TICK_LENGTH, TICKS_PER_SECOND
+from ids_daemon.flows.record import new_packets
+from ids_daemon.flows.table import LOOKS_PER_STEP
+from ids_daemon.flows.timers import NEVER
+from ids_daemon.hashing import mix
+from ids_daemon.jit import inlined, kernel, subroutine
+
+MAX_CASES = 4_096
+GROUPINGS = ("source", "victim", "pair")
+_BY_SOURCE, _BY_VICTIM, _BY_PAIR = range(3)
+OPENED, UPDATED, CLOSED = range(3)
+_FIRST_UPDATE, _SLOWEST_UPDATE = 10 * TICKS_PER_SECOND, 3_600 * TICKS_PER_SECOND
+_RIVALRY_TICKS = 60 * TICKS_PER_SECOND
+_FORGOTTEN = 0.05
+_OPEN_RANK = 1 << 31
+
+RULE = np.dtype([("grouping", "i8"), ("evidence", "f8"), ("packet_weight", "f8"), ("memory", "f8"), ("quiet", "i8")])
+CASE = np.dtype(
+    [
+        *TALLY_FIELDS,
+        *((name, "i8") for name in ("label", "first_tick", "last_tick", "seen", "shift", "flags", "next_update")),
+        *((name, "i8") for name in ("update_wait", "open_place", "status")),
+        *((name, "f8") for name in ("evidence", "activity", "score_sum")),
+        ("open", "?"),
+        ("touched", "?"),
+    ],
+    align=True,
+)
+_STATE = np.dtype(
+    [(name, "i8") for name in ("tick", "serial", "touched", "open", "next_close", "reports", "evictions")]
+)
+
+
+class Tracker(NamedTuple):
+    state: np.ndarray
+    rules: np.ndarray
+    buckets: np.ndarray
+    cases: np.ndarray
+    tallies: Tallies
+    sightings: np.ndarray
+    """A ring by flow serial, and one more for a flow that is too old for the ring."""
+    touched: np.ndarray
+    open: np.ndarray
+    reports: np.ndarray
+    """Copies of the cases that have news, and beside them their top peers."""
+    reported_top: np.ndarray
+
+
+def new_tracker(rules: np.ndarray, flow_capacity: int) -> Tracker:
+    buckets = new_buckets(MAX_CASES)
+    slots = slots_in(buckets)
+    most_reports = 2 * slots + 3 * LOOKS_PER_STEP
+    return Tracker(
+        state=np.zeros(1, _STATE),
+        rules=rules,
+        buckets=buckets,
+        cases=np.zeros(slots, CASE),
+        tallies=new_tallies(slots, flow_capacity),
+        sightings=np.zeros(REMEMBERED + 1, SIGHTING),
+        touched=np.empty(slots, np.int64),
+        open=np.empty(slots, np.int64),
+        reports=np.empty(most_reports, CASE),
+        reported_top=np.empty((most_reports, TOP_PEERS), SIGHTING),
+    )
+
+
+@kernel
+def track(
+    tracker: Tracker, looks: np.ndarray, picks: np.ndarray, labels: np.ndarray, scores: np.ndarray, tick: int, end: int
+) -> int:
+    """Take in a step's verdicts and settle every tick up to `tick`. Returns the number of reports.
+
+    If `end` is not negative, every incident closes, at that engine time or sooner.
+    """
+    state = tracker.state[0]
+    state["reports"] = 0
+    for row in range(len(picks)):
+        look = looks[picks[row]]
+        if look["due"] > state["tick"]:
+            _settle(tracker, look["due"] - 1)
+            state["tick"] = look["due"]
+        sighting = tracker.sightings[look["serial"] % REMEMBERED]
+        if sighting["serial"] > look["serial"]:
+            sighting = tracker.sightings[REMEMBERED]
+        sight(look, sighting)
+        if labels[row]:
+            _add_flagged(tracker, look, sighting, np.int64(labels[row]), scores[row])
+    if tick >= state["tick"] or end >= 0:
+        _settle(tracker, max(tick, state["tick"]))
+    while end >= 0 and state["open"]:
+        _close(tracker, _first_to_close(tracker)[0], end)
+    return state["reports"]
+
+
+@subroutine
+def _add_flagged(tracker: Tracker, look: Record, sighting: Record, label: int, score: float) -> None:
+    state, rule, address = tracker.state[0], tracker.rules[label], sighting["address"]
+    key = mix(np.uint64(label << 32), sighting["zone"])
+    if rule["grouping"] != _BY_VICTIM:
+        key = mix(mix(key, address[ATTACKER, 0]), address[ATTACKER, 1])
+    if rule["grouping"] != _BY_SOURCE:
+        key = mix(mix(key, address[VICTIM, 0]), address[VICTIM, 1])
+    slot, new, taken = claim(tracker.buckets, key)
+    case, tick = tracker.cases[slot], state["tick"]
+    if taken and case["open"]:
+        state["evictions"] += 1
+        _report_close(tracker, slot, look["seen"])
+    if not new and tick > case["last_tick"]:
+        case["evidence"] *= math.exp((case["last_tick"] - tick) / rule["memory"])
+        case["activity"] = _activity(case, tick)
+    if new or (not case["open"] and case["evidence"] < _FORGOTTEN):
+        _begin_case(tracker, slot, label, sighting)
+    case["evidence"] += 1 + rule["packet_weight"] * new_packets(look, look["actor"])
+    case["activity"] += 1
+    case["flags"] += 1
+    case["score_sum"] += score
+    case["last_tick"], case["seen"], case["shift"] = tick, look["seen"], look["shift"]
+    count_flow(tracker.tallies, slot, case, sighting)
+    _rank(tracker, slot)
+    if not case["touched"]:
+        case["touched"] = True
+        tracker.touched[state["touched"]] = slot
+        state["touched"] += 1
+
+
+@inlined
+def _begin_case(tracker: Tracker, slot: int, label: int, sighting: Record) -> None:
+    state, touched = tracker.state[0], tracker.cases[slot]["touched"]
+    tracker.cases[slot] = _BLANK[0]
+    case = tracker.cases[slot]
+    state["serial"] += 1
+    case["serial"], case["label"], case["touched"], case["first_tick"] = state["serial"], label, touched, state["tick"]
+    case["peer_party"] = VICTIM if tracker.rules[label]["grouping"] == _BY_SOURCE else ATTACKER
+    begin_tally(tracker.tallies, slot, case, sighting)
+
+
+@inlined
+def _rank(tracker: Tracker, slot: int) -> None:
+    case = tracker.cases[slot]
+    worth = _OPEN_RANK if case["open"] else min(case["flags"], 10) * _RIVALRY_TICKS
+    set_rank(tracker.buckets, slot, case["last_tick"] + worth)
+
+
+@inlined
+def _activity(case: Record, tick: int) -> float:
+    return case["activity"] * math.exp((case["last_tick"] - tick) / _RIVALRY_TICKS)
+
+
+@subroutine
+def _settle(tracker: Tracker, tick: int) -> None:
+    state = tracker.state[0]
+    for number in range(state["touched"]):
+        slot = tracker.touched[number]
+        case = tracker.cases[slot]
+        if case["open"]:
+            if case["last_tick"] >= case["next_update"]:
+                case["update_wait"] = min(3 * case["update_wait"], _SLOWEST_UPDATE)
+                case["next_update"] = case["last_tick"] + case["update_wait"]
+                _report(tracker, slot, UPDATED, case["seen"])
+        elif case["evidence"] >= tracker.rules[case["label"]]["evidence"] and not _has_stronger_rival(tracker, slot):
+            _open(tracker, slot)
+    for number in range(state["touched"]):
+        tracker.cases[tracker.touched[number]]["touched"] = False
+    state["touched"] = 0
+    while state["open"] and state["next_close"] <= tick:
+        slot, state["next_close"] = _first_to_close(tracker)
+        if state["next_close"] <= tick:
+            _close(tracker, slot, state["next_close"] * TICK_LENGTH)
+
+
+@inlined
+def _open(tracker: Tracker, slot: int) -> None:
+    state, case = tracker.state[0], tracker.cases[slot]
+    case["open"], case["open_place"] = True, state["open"]
+    case["update_wait"], case["next_update"] = _FIRST_UPDATE, case["last_tick"] + _FIRST_UPDATE
+    tracker.open[state["open"]] = slot
+    state["open"] += 1
+    state["next_close"] = 0
+    _rank(tracker, slot)
+    _count_earlier_flows(tracker, slot)
+    _report(tracker, slot, OPENED, case["seen"])
+
+
+@inlined
+def _count_earlier_flows(tracker: Tracker, slot: int) -> None:
+    """An attack's first flows look innocent on their own. Count those that resemble the flagged ones."""
+    case, top = tracker.cases[slot], tracker.tallies.top[slot]
+    tracker.sightings[REMEMBERED] = top[busiest_peer(case)]
+    lead, since = tracker.sightings[REMEMBERED], case["first_tick"] - tracker.rules[case["label"]]["memory"]
+    many_ports, many_victims = case["ports"] > 1, case["peer_party"] == VICTIM and case["top_used"] > 1
+    for step in range(REMEMBERED):
+        earlier = tracker.sightings[(lead["serial"] + step) % REMEMBERED]
+        if (
+            same_host(earlier, lead, ATTACKER)
+            and not earlier["counted"]
+            and earlier["tick"] >= max(since, 1)
+            and earlier["protocol"] == lead["protocol"]
+            and earlier["failed"] == (2 * case["failed"] > case["flows"])
+        ):
+            same_victim, same_port = same_host(earlier, lead, VICTIM), earlier["port"][VICTIM] == lead["port"][VICTIM]
+            if (same_victim and (same_port or many_ports)) or (same_port and many_victims):
+                count_flow(tracker.tallies, slot, case, earlier)
+
+
+@inlined
+def _has_stronger_rival(tracker: Tracker, slot: int) -> bool:
+    """Whether another class better explains the same two hosts, so that one attack is one incident."""
+    state, case = tracker.state[0], tracker.cases[slot]
+    lead = tracker.tallies.top[slot, busiest_peer(case)]
+    for number in range(state["open"] + state["touched"]):
+        other = tracker.open[number] if number < state["open"] else tracker.touched[number - state["open"]]
+        rival, top = tracker.cases[other], tracker.tallies.top[other]
+        if (
+            rival["label"] != case["label"]
+            and rival["last_tick"] >= case["first_tick"]
+            and same_host(top[0], lead, 1 - rival["peer_party"])
+            and find_peer(top, rival, lead) >= 0
+            and (rival["open"] or rival["evidence"] >= tracker.rules[rival["label"]]["evidence"])
+            and _activity(rival, case["last_tick"]) * (2 if rival["open"] else 1) > case["activity"]
+        ):
+            return True
+    return False
+
+
+@subroutine
+def _first_to_close(tracker: Tracker) -> tuple[int, int]:
+    first, soonest = -1, (NEVER, 0)
+    for slot in tracker.open[: tracker.state[0]["open"]]:
+        case = tracker.cases[slot]
+        when = (case["last_tick"] + tracker.rules[case["label"]]["quiet"], case["serial"])
+        if when < soonest:
+            first, soonest = slot, when
+    return first, soonest[0]
+
+
+@inlined
+def _close(tracker: Tracker, slot: int, time: int) -> None:
+    _report_close(tracker, slot, time)
+    release(tracker.buckets, slot)
+
+
+@subroutine
+def _report_close(tracker: Tracker, slot: int, time: int) -> None:
+    state, case = tracker.state[0], tracker.cases[slot]
+    state["open"] -= 1
+    moved = tracker.open[case["open_place"]] = tracker.open[state["open"]]
+    tracker.cases[moved]["open_place"], case["open"] = case["open_place"], False
+    _report(tracker, slot, CLOSED, max(time, case["seen"]))
+
+
+@subroutine
+def _report(tracker: Tracker, slot: int, status: int, time: int) -> None:
+    number = tracker.state[0]["reports"]
+    tracker.state[0]["reports"] += 1
+    tracker.reports[number] = tracker.cases[slot]
+    tracker.reports[number]["status"], tracker.reports[number]["seen"] = status, time
+    for place in range(tracker.cases[slot]["top_used"]):
+        tracker.reported_top[number, place] = tracker.tallies.top[slot, place]
+
+
+_BLANK = np.zeros(1, CASE)

@@ -1,0 +1,107 @@
+"""Finished flows as tables: who and when, then the features."""
+
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+from polars.io.plugins import register_io_source
+
+from ids_daemon.capture.records import ICMP, ICMP6, IPV4_PREFIX, ip_address
+from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Rows
+from ids_daemon.features.sets import FEATURE_SETS
+
+_ROWS_PER_FRAME = 32_768
+_IDENTITY = ("address", "port", "protocol", "client", "actor", "start", "shift")
+
+
+def write_flows(frames: Iterator[pl.DataFrame], stream: BinaryIO, parquet: bool) -> None:
+    """Write frames as they come, so that memory does not grow with the capture."""
+    first = next(frames)
+    if not parquet:
+        for number, frame in enumerate(_chained(first, frames)):
+            frame.write_csv(stream, include_header=number == 0, datetime_format=_time_format(frame))
+        return
+    failures: list[Exception] = []
+
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from _chained(first, frames)
+        except Exception as error:  # Polars would wrap it in one of its own.
+            failures.append(error)
+
+    register_io_source(source, schema=first.schema).sink_parquet(stream, compression="snappy")
+    if failures:
+        raise failures[0]
+
+
+def flow_frames(feature_set: str, steps: Iterable[Rows]) -> Iterator[pl.DataFrame]:
+    """Always at least one frame, so that a capture without flows still gives the columns."""
+    values: list[np.ndarray] = []
+    identities: list[dict[str, np.ndarray]] = []
+    waiting = written = 0
+    for rows in steps:
+        if len(rows.picks) or not values:
+            values.append(rows.values.copy())
+            identities.append({name: rows.looks[name][rows.picks] for name in _IDENTITY})
+            waiting += len(rows.picks)
+        if waiting >= _ROWS_PER_FRAME:
+            yield _frame(feature_set, values, identities, written)
+            values, identities, written, waiting = [], [], written + waiting, 0
+    if waiting or not written:
+        yield _frame(feature_set, values, identities, written)
+
+
+def _chained(first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    yield first
+    yield from rest
+
+
+def _time_format(frame: pl.DataFrame) -> str:
+    return "%Y-%m-%d %H:%M:%S%.6f" if "Timestamp" in frame.columns else "%Y-%m-%dT%H:%M:%S%.6fZ"
+
+
+def _frame(
+    feature_set: str, values: list[np.ndarray], identities: list[dict[str, np.ndarray]], written: int
+) -> pl.DataFrame:
+    features = FEATURE_SETS[feature_set].columns.features
+    columns = [_column(feature, line) for feature, line in zip(features, np.concatenate(values).T, strict=True)]
+    flows = {name: np.concatenate([part[name] for part in identities]) for name in _IDENTITY}
+    row, first = np.arange(len(flows["start"])), flows["actor" if feature_set == "sensor" else "client"]
+    ports = np.where(np.isin(flows["protocol"], (ICMP, ICMP6))[:, None], 0, flows["port"])
+    identity = pl.DataFrame(
+        {
+            "start_time": pl.Series(flows["start"] + flows["shift"]).cast(pl.Datetime("us", "UTC")),
+            "src_ip": _addresses(flows["address"][row, first]),
+            "src_port": ports[row, first].astype(np.int32),
+            "dest_ip": _addresses(flows["address"][row, 1 - first]),
+            "dest_port": ports[row, 1 - first].astype(np.int32),
+            "proto": flows["protocol"].astype(np.int32),
+        }
+    )
+    if feature_set != "cic":
+        return identity.hstack(columns)
+    return identity.select(
+        pl.int_range(written + 1, written + 1 + len(row)).alias("id"),
+        pl.concat_str("src_ip", "dest_ip", "src_port", "dest_port", "proto", separator="-").alias("Flow ID"),
+        pl.col("src_ip").alias("Src IP"),
+        pl.col("src_port").alias("Src Port"),
+        pl.col("dest_ip").alias("Dst IP"),
+    ).hstack([*columns[:2], identity["start_time"].alias("Timestamp"), *columns[2:]])
+
+
+def _column(feature: Feature, values: np.ndarray) -> pl.Series:
+    if feature.categories:
+        return pl.Series(feature.name, feature.categories).gather(values.astype(np.int64))
+    return pl.Series(feature.name, values.astype(np.int64) if feature.whole else values)
+
+
+def _addresses(halves: np.ndarray) -> pl.Series:
+    octets = pl.DataFrame({str(shift): (halves[:, 1] >> np.uint64(shift)).astype(np.uint8) for shift in (24, 16, 8, 0)})
+    text = octets.select(pl.concat_str(pl.all(), separator=".")).to_series()
+    ipv6 = np.flatnonzero((halves[:, 0] != 0) | (halves[:, 1] >> np.uint64(32) != IPV4_PREFIX >> 32))
+    if len(ipv6):
+        distinct, which = np.unique(halves[ipv6], axis=0, return_inverse=True)
+        text = text.scatter(ipv6, pl.Series([str(ip_address(address)) for address in distinct]).gather(which))
+    return text

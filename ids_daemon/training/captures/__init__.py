@@ -1,0 +1,1 @@
+"""Training and evaluation on labelled captures, through the sensor's own engine."""

@@ -1,0 +1,158 @@
+"""Scoring a model by the incidents that it raises on labelled traffic."""
+
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ids_daemon.capture.records import REAL, SECOND
+from ids_daemon.detect.incident import Incident
+from ids_daemon.engine import Engine
+from ids_daemon.model.classes import NORMAL
+from ids_daemon.model.file import Model
+from ids_daemon.text import counted, printable
+from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic
+from ids_daemon.training.captures.labels import read_label_tables
+from ids_daemon.training.dataset import normal_first
+from ids_daemon.training.metrics import classification_metrics
+
+_LATEST_ALERT = 300 * SECOND  # After the end of a labelled span: models of finished flows wait for their timeouts.
+
+
+@dataclass(frozen=True)
+class Finding:
+    attack: KnownAttack
+    alerts: list[Incident]
+    seconds_to_alert: float | None
+
+    @property
+    def named(self) -> str:
+        return self.alerts[0].label if self.alerts else NORMAL
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    flows: int
+    seconds: float
+    alerts: list[Incident]
+    findings: list[Finding]
+
+    @property
+    def stray_alerts(self) -> list[Incident]:
+        return [alert for alert in self.alerts if not any(alert in finding.alerts for finding in self.findings)]
+
+
+def evaluate_captures(model: Model, tables: Sequence[Path]) -> dict[str, Any]:
+    return summarise(replay_all(model, read_label_tables(tables))) | {"model": model.identity}
+
+
+def replay_all(model: Model, captures: Iterable[LabelledTraffic]) -> list[Outcome]:
+    engine = Engine(model)
+    return [_replay(engine, capture) for capture in captures]
+
+
+def _replay(engine: Engine, capture: LabelledTraffic) -> Outcome:
+    flows_before, incidents = engine.meter.counters()["flows"], []
+    began = [np.inf] * len(capture.attacks)
+    for batch in capture.read():
+        for number, attack in enumerate(capture.attacks):
+            if began[number] == np.inf:
+                began[number] = _first_packet(attack, batch.packets)
+        incidents += engine.process(batch)
+    seconds = engine.meter.table.time / SECOND
+    alerts = [incident for incident in incidents + engine.finish() if incident.status == "opened"]
+    findings = []
+    for attack, start in zip(capture.attacks, began, strict=True):
+        own = [alert for alert in alerts if _names(alert, attack)]
+        findings.append(Finding(attack, own, (own[0].time - start) / SECOND if own and start < np.inf else None))
+    return Outcome(capture.name, engine.meter.counters()["flows"] - flows_before, seconds, alerts, findings)
+
+
+def _first_packet(attack: KnownAttack, packets: np.ndarray) -> float:
+    own = attack.attackers.hold(packets["address"][:, 0]) & attack.victims.hold(packets["address"][:, 1])
+    times = packets["time"][own & (packets["kind"] == REAL) & (packets["time"] >= attack.start)]
+    return float(times[0]) if len(times) else np.inf
+
+
+def _names(alert: Incident, attack: KnownAttack) -> bool:
+    in_time = attack.start <= alert.time <= attack.end + _LATEST_ALERT
+    return in_time and alert.flow.src_ip in attack.attackers and alert.flow.dest_ip in attack.victims
+
+
+def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Rates are fractions. The usual classification scores count each clear attack and each benign capture once."""
+    benign = [outcome for outcome in outcomes if not outcome.findings]
+    attacks = [(outcome, finding) for outcome in outcomes for finding in outcome.findings]
+    clear = [(outcome, finding) for outcome, finding in attacks if not finding.attack.faint]
+    actual = [finding.attack.label for _, finding in clear] + [NORMAL] * len(benign)
+    named = [finding.named for _, finding in clear] + [o.alerts[0].label if o.alerts else NORMAL for o in benign]
+    false_incidents = sum(len(outcome.alerts) for outcome in benign)
+    flows, days = sum(outcome.flows for outcome in benign), sum(outcome.seconds for outcome in benign) / 86_400
+    return {
+        **(classification_metrics(np.array(actual), np.array(named)) if actual else {}),
+        **_attack_figures([finding for _, finding in clear]),
+        "most_alerts_per_capture": max((len(outcome.alerts) for outcome, _ in clear), default=0),
+        "attacks_by_class": {
+            label: _attack_figures([finding for _, finding in clear if finding.attack.label == label])
+            for label in normal_first(actual)[1:]
+        },
+        "benign_captures": len(benign),
+        "benign_flows": flows,
+        "benign_days": days,
+        "false_incidents": false_incidents,
+        "false_incidents_per_10000_flows": 10_000 * false_incidents / flows if flows else None,
+        "false_incidents_per_day": false_incidents / days if days else None,
+        "misses": [
+            {
+                "capture": outcome.name,
+                "class": finding.attack.label,
+                "gave": finding.named,
+                "faint": finding.attack.faint,
+            }
+            for outcome, finding in attacks
+            if finding.named != finding.attack.label
+        ],
+        "stray_alerts": [
+            {"capture": outcome.name, "class": alert.label, "src_ip": alert.flow.src_ip, "why": alert.explanation}
+            for outcome in outcomes
+            for alert in outcome.stray_alerts
+        ],
+    }
+
+
+def _attack_figures(findings: list[Finding]) -> dict[str, Any]:
+    found = [finding for finding in findings if finding.alerts]
+    delays = [finding.seconds_to_alert for finding in found if finding.seconds_to_alert is not None]
+    return {
+        "attacks": len(findings),
+        "found": len(found),
+        "named_rightly": sum(finding.named == finding.attack.label for finding in found),
+        "median_seconds_to_alert": statistics.median(delays) if delays else None,
+        "alerts_per_attack": statistics.mean(len(finding.alerts) for finding in found) if found else None,
+    }
+
+
+def describe(result: dict[str, Any]) -> str:
+    lines = [f"{'class':<16}{'attacks':>8}{'found':>7}{'named rightly':>15}{'median delay':>14}{'alerts each':>13}"]
+    for label, figures in [*result["attacks_by_class"].items(), ("all", result)]:
+        delay, each = _figure(figures["median_seconds_to_alert"], " s"), _figure(figures["alerts_per_attack"])
+        counts = f"{figures['attacks']:>8}{figures['found']:>7}{figures['named_rightly']:>15}"
+        lines.append(f"{label:<16}{counts}{delay:>14}{each:>13}")
+    lines.append(
+        f"{counted(result['false_incidents'], 'false incident')} in {counted(result['benign_flows'], 'benign flow')}: "
+        f"{_figure(result['false_incidents_per_10000_flows'])} per 10,000 flows, "
+        f"{_figure(result['false_incidents_per_day'])} per day"
+    )
+    for miss in result["misses"]:
+        gave = "nothing" if miss["gave"] == NORMAL else miss["gave"]
+        lines.append(f"{'faint' if miss['faint'] else 'missed'}: {miss['capture']} ({miss['class']}) gave {gave}")
+    lines += [f"stray: {s['capture']} gave {s['class']} from {s['src_ip']}: {s['why']}" for s in result["stray_alerts"]]
+    return "\n".join(map(printable, lines))
+
+
+def _figure(value: float | None, unit: str = "") -> str:
+    return "-" if value is None else f"{value:,.1f}{unit}"
