@@ -11,7 +11,7 @@ from ids_daemon.training.papers.clusterers.search import CentroidSearch, Cost
 
 
 class SwarmCentroids(CentroidSearch):
-    """`optimiser` is "pso" (with a falling inertia weight) or "ica". Needs the `baselines` extra.
+    """`optimiser` is "pso" or "ica". Needs the `baselines` extra.
 
     An iteration is `population` evaluations of the cost, so that every search gets the same number.
     """
@@ -40,20 +40,27 @@ class SwarmCentroids(CentroidSearch):
         except ImportError as error:
             raise UserError('the PSO and ICA baselines need mealpy; run pip install ".[baselines]"') from error
         optimiser = {
-            "pso": mealpy.PSO.LDW_PSO(self.iterations, self.population),
+            "pso": mealpy.PSO.OriginalPSO(self.iterations, self.population),
             "ica": mealpy.ICA.OriginalICA(self.iterations, self.population, empire_count=3),
         }[self.optimiser]
+        # Its swarm redraws a coordinate that leaves the bounds, and then hardly advances: most centres lie on them.
+        optimiser.amend_solution = lambda solution: solution.clip(*bounds)
         # mealpy shares out colonies by the ratios of costs, and fails if an empire gets none. An offset evens them.
-        offset, costs = cost(solutions).max() + 1e-9, []
+        offset = cost(solutions).max() + 1e-9
+        best, lowest = solutions[0], [np.inf]  # Its empires can lose the best solution that they saw.
 
         def objective(solution: np.ndarray) -> float:
-            costs.append(cost(solution[None])[0])
-            return costs[-1] + offset
+            nonlocal best
+            found = cost(solution[None])[0]
+            if found < lowest[-1]:
+                best = solution.copy()
+            lowest.append(min(found, lowest[-1]))
+            return found + offset
 
-        best = optimiser.solve(
+        optimiser.solve(
             {"obj_func": objective, "bounds": mealpy.FloatVar(*bounds), "minmax": "min", "log_to": None},
             starting_solutions=solutions,
             termination={"max_fe": self.population * (self.iterations + 1)},
             seed=random.randint(2**31),
         )
-        return best.solution, np.minimum.accumulate(costs)[:: -self.population][-2::-1].tolist()
+        return best, lowest[: self.population : -self.population][::-1]

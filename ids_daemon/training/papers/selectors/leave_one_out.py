@@ -31,18 +31,21 @@ class FeatureRemovalSelector(Selector):
         random = check_random_state(self.random_state)
         rows = random.permutation(capped_sample(labels, self.max_rows, random))
         rows = rows[np.argsort(labels[rows], kind="stable")]
+        # The sample favours rare classes. Weighing its rows makes the accuracy that of the whole table.
+        weights = (np.bincount(labels) / np.bincount(labels[rows]))[labels[rows]]
         X, labels = X[rows], labels[rows]
         features = np.arange(X.shape[1])
         self.accuracy_without_ = np.zeros(len(features))
         if len(features) > self.n_features:
-            self.accuracy_without_[:] = [self._accuracy(X[:, features != left_out], labels) for left_out in features]
+            self.accuracy_without_[:] = [self._accuracy(X[:, features != gone], labels, weights) for gone in features]
         relevance = mutual_information(X, labels, np.zeros(len(features), bool)).with_class
         self.ranking_ = np.lexsort((-relevance, self.accuracy_without_))
         self.support_ = np.isin(features, self.ranking_[: self.n_features])
         return self
 
-    def _accuracy(self, X: np.ndarray, labels: np.ndarray) -> float:
+    def _accuracy(self, X: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> float:
         # The rows are in order of class, so taking every other one stratifies.
         if len(np.unique(labels[::2])) < 2:
             return 0.0
-        return clone(self.estimator).fit(X[::2], labels[::2]).score(X[1::2], labels[1::2])
+        predicted = clone(self.estimator).fit(X[::2], labels[::2]).predict(X[1::2])
+        return np.average(predicted == labels[1::2], weights=weights[1::2])

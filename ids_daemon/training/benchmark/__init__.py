@@ -1,0 +1,1 @@
+"""Running methods under their papers' protocols and on official splits, and reporting the results."""
