@@ -33,8 +33,9 @@ _ONLY_IN_CORRECTED = {"Fwd RST Flags", "Bwd RST Flags", "ICMP Code", "ICMP Type"
 _FAULTY_UNLESS_CORRECTED = re.compile(
     "Flag|Bulk|Subflow|Act Data|Init Win|Down/Up|Average Packet Size|^Packet Length (Mean|Std|Variance)"
 )
-# The corrected files still divide subflows by the packet count, and do not count a first packet as data.
-_STILL_FAULTY = re.compile("Subflow|Act Data")
+# The corrected files still divide subflows by the packet count, do not count a first packet as data, keep the server's
+# last window as its initial one, and run a connection's time on through any silence and any reuse of its ports.
+_STILL_FAULTY = re.compile("Subflow|Act Data|Bwd Init Win|Total TCP Flow Time")
 _REFLECTIONS = ("dns", "ldap", "mssql", "netbios", "ntp", "snmp", "ssdp", "udp")
 
 
