@@ -24,6 +24,7 @@ def facts(model: Model) -> dict[str, Any]:
         **msgspec.to_builtins(manifest),
         "clusters": len(model.parts.experts),
         "experts": sorted({str(expert.__struct_config__.tag) for expert in model.parts.experts}),
+        "novelty": model.parts.novelty is not None,
         "thresholds": dict(zip(manifest.class_names[1:], model.parts.thresholds[1:], strict=True)),
         "columns_not_in_sensor": [name for name in manifest.columns if name not in computed],
     }

@@ -9,6 +9,7 @@ from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.clusters import Clusters
 from ids_daemon.model.experts import Expert
 from ids_daemon.model.manifest import MAX_CLASSES, MAX_INPUTS, Manifest
+from ids_daemon.model.novelty import Novelty
 from ids_daemon.model.transform import Input, columns_of
 from ids_daemon.model.trees import Trees
 
@@ -25,6 +26,7 @@ class Parts(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     """For each class, the attack score that flags a row whose most likely attack it is. Above 1, none does."""
     most_likely: bool = False
     """Whether the attack class must also be more likely than normal, as in a classifier without a threshold."""
+    novelty: Novelty | None = None
 
     def check(self, manifest: Manifest) -> None:
         """Raise InvalidModel unless every shape and index is safe for the kernels."""
@@ -40,6 +42,8 @@ class Parts(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
             known = expert.classes and _distinct(expert.classes) and set(expert.classes) <= set(classes)
             require(known, "an expert's classes are not those of the model")
             expert.check(len(self.inputs))
+        if self.novelty:
+            self.novelty.check(len(self.inputs), len(classes))
         leaves = sum(len(expert.leaves) for expert in self.experts if isinstance(expert, Trees))
         require(leaves * len(classes) <= MAX_LEAF_VALUES, f"its leaves times its classes exceed {MAX_LEAF_VALUES:,}")
 

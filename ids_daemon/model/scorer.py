@@ -70,11 +70,14 @@ class Scorer:
         return self._decide(probabilities, thresholds)
 
     def _ask_experts(self, points: np.ndarray, cluster: np.ndarray, lowest: float, probabilities: np.ndarray) -> None:
+        novelty = self.model.parts.novelty
         if self._trees:
-            self._trees.add_probabilities(points, cluster, lowest, probabilities)
+            self._trees.add_probabilities(points, cluster, 0.0 if novelty else lowest, probabilities)
         for index, expert, labels in self._other_experts:
             if len(members := np.flatnonzero(cluster == index)):
                 probabilities[np.ix_(members, labels)] = expert.probabilities(points.T[members].astype(np.float64))
+        if novelty:
+            novelty.adjust(points, probabilities)
 
     def _decide(self, probabilities: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         label, attack_score = np.empty(len(probabilities), np.int16), np.empty(len(probabilities), np.float32)

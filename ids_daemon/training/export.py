@@ -15,6 +15,7 @@ from ids_daemon.model.clusters import Clusters
 from ids_daemon.model.experts import Expert, NaiveBayes, Network, SupportVectors
 from ids_daemon.model.file import Model
 from ids_daemon.model.manifest import Manifest, TrainingData
+from ids_daemon.model.novelty import Novelty
 from ids_daemon.model.parts import Parts
 from ids_daemon.model.transform import Input, columns_of
 from ids_daemon.model.trees import LEAF, Trees
@@ -40,6 +41,7 @@ def assemble(
     centroids: np.ndarray | None = None,
     threshold: float | None = None,
     distance_weights: np.ndarray | None = None,
+    novelty: Novelty | None = None,
 ) -> Model:
     """A model with one expert for each centroid. Without a threshold, the most likely class wins."""
     rows_by_class = dataset.rows_by_class
@@ -55,7 +57,7 @@ def assemble(
         _singles(np.ones(len(inputs)) if distance_weights is None else distance_weights),
     )
     thresholds = [float(threshold or 0)] * len(classes)
-    parts = Parts(list(inputs), clusters, list(experts), thresholds, most_likely=threshold is None)
+    parts = Parts(list(inputs), clusters, list(experts), thresholds, most_likely=threshold is None, novelty=novelty)
     try:
         parts.check(manifest)
     except InvalidModel as error:

@@ -30,6 +30,8 @@ METHODS = {
     "wkmc-ann": "ids_daemon.training.papers.wkmc_ann:train",
     "acor-fcm": "ids_daemon.training.papers.acor_fcm:train",
 }
+# Every flow on a link is scored, so sensor models start from shallower trees and no novelty search.
+_FAST_TO_SCORE = {"clusters": 8, "random_splits": False, "split_share": 0.15, "novelty": 0}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -73,7 +75,7 @@ def fit_method(
     if method == DEFAULT_METHOD and dataset.feature_set == "sensor":
         from ids_daemon.training.captures.rows import SENSOR_SETTINGS
 
-        settings = {**SENSOR_SETTINGS, **(settings or {})}
+        settings = {**_FAST_TO_SCORE, **SENSOR_SETTINGS, **(settings or {})}
     chosen = method_settings(method, settings)
     estimator, model = _resolve(method)[1](dataset, chosen, seed)
     summary = f"{method} trained on {counted(len(dataset), 'row')} of {dataset.feature_set} features."

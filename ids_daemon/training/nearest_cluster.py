@@ -1,6 +1,5 @@
 """The default method: cluster the rows, grow a forest for each cluster, and calibrate a threshold."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
@@ -8,13 +7,10 @@ import numpy as np
 from joblib import Parallel, delayed
 from msgspec import Meta, Struct, structs
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
 
 from ids_daemon.features.definition import Feature
 from ids_daemon.model.classes import NORMAL
@@ -23,29 +19,32 @@ from ids_daemon.model.file import Model
 from ids_daemon.model.trees import MAX_DEPTH, MAX_TREES
 from ids_daemon.training import export
 from ids_daemon.training.calibration import budget_threshold
-from ids_daemon.training.dataset import Dataset
+from ids_daemon.training.dataset import Dataset, normal_first
 from ids_daemon.training.encoding import ColumnEncoder
+from ids_daemon.training.prototypes import find_clusters, fit_novelty
 from ids_daemon.training.sampling import distinct_rows, inclusion_chances
 
 _FOLDS = 3  # Every row is kept from one tree in this many, and those trees give its held-out score.
-_ROWS_FOR_CENTROIDS = 50_000
 _FAR_ROW_SHARE = 0.02  # An expert also sees a few rows from afar, so that no class is news to it.
 
 
 class Settings(Struct, frozen=True):
-    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 8
-    trees: Annotated[int, Meta(ge=_FOLDS, le=MAX_TREES)] = 48
-    depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] = 20
+    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 4
+    trees: Annotated[int, Meta(ge=_FOLDS, le=MAX_TREES)] = 96
+    depth: Annotated[int, Meta(ge=1, le=MAX_DEPTH)] = 40
     leaf_size: Annotated[int, Meta(ge=1, le=10**9)] = 1
-    split_share: Annotated[float, Meta(gt=0, le=1)] = 0.15
+    split_share: Annotated[float, Meta(gt=0, le=1)] = 0.4
     """The share of the inputs that each split chooses from."""
-    random_splits: bool = False
+    random_splits: bool = True
     """Draw each candidate threshold at random, as extremely randomised trees do."""
     rows_per_tree: Annotated[int, Meta(ge=10, le=10**9)] = 30_000
     overlap: Annotated[float, Meta(ge=0, le=100)] = 0.2
     """An expert also learns the rows that are at most this much farther from it than from their own centroid."""
     balance: Annotated[float, Meta(ge=0, le=1)] = 0.0
     """From 0, which keeps the classes' weights, to 1, which makes them equal."""
+    novelty: Annotated[float, Meta(ge=0, le=1)] = 0.3
+    """The most that distance from the normal clusters can add to the attack score. 0 leaves that part out."""
+    normal_clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 128
     false_alarms: Annotated[float, Meta(ge=0, le=1)] = 0.02
     """The share of held-out normal rows that may be flagged."""
     threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
@@ -75,6 +74,8 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         rows_per_tree: int = _DEFAULT.rows_per_tree,
         overlap: float = _DEFAULT.overlap,
         balance: float = _DEFAULT.balance,
+        novelty: float = _DEFAULT.novelty,
+        normal_clusters: int = _DEFAULT.normal_clusters,
         false_alarms: float = _DEFAULT.false_alarms,
         threshold: float | None = _DEFAULT.threshold,
         normal_label: Any = NORMAL,
@@ -91,6 +92,8 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         self.rows_per_tree = rows_per_tree
         self.overlap = overlap
         self.balance = balance
+        self.novelty = novelty
+        self.normal_clusters = normal_clusters
         self.false_alarms = false_alarms
         self.threshold = threshold
         self.normal_label = normal_label
@@ -114,11 +117,16 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         self.encoder_ = ColumnEncoder(self.features, log=True)
         points = np.ascontiguousarray(self.encoder_.fit_transform(X[kept], sample_weight=weights))
         weights *= np.bincount(labels[kept], weights)[labels[kept]] ** -self.balance
-        self.clusters_ = self._find_clusters(points, weights, random)
+        self.clusters_ = find_clusters(points, weights, self.clusters, random)
         held_out = self._grow_forests(points, labels[kept], weights, group[kept], random)
 
-        self.threshold_ = None
-        if self.normal_ is not None:
+        self.threshold_ = self.novelty_ = None
+        if self.normal_ is not None and 0 < normal[kept].sum() < len(kept):
+            if self.novelty:
+                self.novelty_ = fit_novelty(
+                    points, labels[kept], weights, self.normal_, self.normal_clusters, self.novelty, random
+                )
+                self.novelty_.adjust(np.ascontiguousarray(points.T), held_out, self.normal_)
             self.held_out_scores_ = np.where(merged_into >= 0, 1 - held_out[merged_into, self.normal_], 0)
             scores, weights = self.held_out_scores_[normal], given_weights[normal]
             self.threshold_ = self.threshold or budget_threshold(scores, weights, self.false_alarms)
@@ -133,6 +141,8 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
             members = np.flatnonzero(cluster == index)
             own = points[members]
             probabilities[members] = sum(self._tree_probabilities(tree, own) for tree in forest) / len(forest)
+        if self.novelty_ and self.normal_ is not None:
+            self.novelty_.adjust(points.T, probabilities, self.normal_)
         return probabilities
 
     def predict(self, X: Any) -> np.ndarray:
@@ -151,16 +161,12 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
             )
             for forest in self.forests_
         ]
-        return export.assemble(dataset, self.encoder_.inputs_, experts, self.clusters_.centroids, self.threshold_)
-
-    def _find_clusters(self, points: np.ndarray, weights: np.ndarray, random: np.random.Generator) -> Clusters:
-        chances = inclusion_chances(weights, _ROWS_FOR_CENTROIDS)
-        drawn = random.random(len(points)) < chances
-        search = KMeans(min(self.clusters, drawn.sum()), n_init=2, random_state=random.integers(2**31))
-        # On one thread the sums have one order, so a seed gives one model.
-        with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            search.fit(points[drawn], sample_weight=(weights / chances)[drawn])
-        return Clusters(search.cluster_centers_.astype(np.float32), np.ones(points.shape[1], np.float32))
+        novelty = self.novelty_
+        if novelty:
+            places = np.array([normal_first(self.classes_).index(name) for name in self.classes_], np.int16)
+            novelty = structs.replace(novelty, attack_labels=places[novelty.attack_labels])
+        inputs, centroids = self.encoder_.inputs_, self.clusters_.centroids
+        return export.assemble(dataset, inputs, experts, centroids, self.threshold_, novelty=novelty)
 
     def _grow_forests(
         self,

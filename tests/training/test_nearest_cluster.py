@@ -11,7 +11,7 @@ from ids_daemon.training.encoding import ColumnEncoder
 from ids_daemon.training.methods import fit_method, train_model
 from ids_daemon.training.nearest_cluster import NearestClusterClassifier
 
-SMALL = {"clusters": 3, "trees": 12, "leaf_size": 3}
+SMALL = {"clusters": 3, "trees": 12, "leaf_size": 3, "normal_clusters": 16}
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +35,11 @@ def test_model_gives_the_estimators_predictions(halves):
     np.testing.assert_allclose(verdicts.attack_score, 1 - estimator.predict_proba(test.rows)[:, 1], atol=1e-6)
 
 
-@pytest.mark.parametrize("thresholds", [(0, 0.5, 0.5), (0, 0.9, 0.2), (0, 1, 1), (0, 0, 0), (0, np.inf, 0.7)])
-def test_flag_stops_early_without_changing_a_label(halves, thresholds):
+@pytest.mark.parametrize("thresholds", [(0, 0.5, 0.5), (0, 0.9, 0.2), (0, 0.999, 0.999), (0, 0, 0), (0, np.inf, 0.7)])
+@pytest.mark.parametrize("novelty", [0, 0.3])
+def test_flag_stops_early_without_changing_a_label(halves, thresholds, novelty):
     train, test = halves
-    scorer = Scorer(train_model(train, settings=SMALL), test.features)
+    scorer = Scorer(train_model(train, settings=SMALL | {"novelty": novelty}), test.features)
     label, attack_score = scorer.flag(test.rows.astype(np.float32), np.array(thresholds, np.float32))
     scorer.thresholds[:] = thresholds
     verdicts = scorer.score(test.rows)
@@ -59,10 +60,19 @@ def test_holding_out_groups_shows_what_a_new_group_would_cost():
     place = np.random.default_rng(0).uniform(0, 12, 3000)
     groups = place.astype(int)
     labels = np.where(groups % 2, "scan", "normal")
-    by_row = NearestClusterClassifier(clusters=1, trees=6).fit(place[:, None], labels)
-    by_group = NearestClusterClassifier(clusters=1, trees=6).fit(place[:, None], labels, groups=groups)
+    by_row = NearestClusterClassifier(clusters=1, trees=6, novelty=0).fit(place[:, None], labels)
+    by_group = NearestClusterClassifier(clusters=1, trees=6, novelty=0).fit(place[:, None], labels, groups=groups)
     assert by_row.held_out_scores_[labels == "normal"].mean() < 0.05
     assert by_group.held_out_scores_[labels == "normal"].mean() > 0.9
+
+
+def test_novelty_flags_what_lies_far_beyond_the_normal_rows():
+    random = np.random.default_rng(0)
+    rows = np.concatenate([random.uniform(100, 200, 900), random.uniform(1, 5, 100)])[:, None]
+    labels = ["normal"] * 900 + ["scan"] * 100
+    for novelty, expected in ((0, ["normal", "normal"]), (0.3, ["normal", "scan"])):
+        estimator = NearestClusterClassifier(trees=6, novelty=novelty, normal_clusters=4).fit(rows, labels)
+        assert estimator.predict([[150], [1e6]]).tolist() == expected
 
 
 def test_the_seed_decides_the_file(halves, tmp_path):

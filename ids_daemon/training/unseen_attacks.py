@@ -1,0 +1,77 @@
+"""Judging a method's settings on attacks that it never saw, with the training file alone.
+
+Run `python -m ids_daemon.training.unseen_attacks DATA... [--method NAME] [--set NAME=VALUE]...`.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+import numpy as np
+
+from ids_daemon.errors import UserError
+from ids_daemon.model.classes import NORMAL
+from ids_daemon.training.dataset import Dataset
+from ids_daemon.training.evaluation import score_dataset
+from ids_daemon.training.methods import DEFAULT_METHOD, parse_assignments, train_model
+from ids_daemon.training.tables.reader import read_dataset
+
+FOLDS = 4
+_ROWS_FOR_FULL_SAY = 20  # Attack types count alike, but a handful of rows is too noisy to count in full.
+
+
+def leave_kinds_out(dataset: Dataset, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fold, masks of the rows of a quarter of the attack types, and of a quarter of the other rows."""
+    kinds = dataset.labels if dataset.kinds is None else dataset.kinds
+    sizes = Counter(pair for pair in zip(dataset.labels, kinds, strict=True) if pair[0] != NORMAL)
+    # Dealt by class and then size, so that every fold loses some of each class and keeps the rest.
+    dealt = sorted(sizes, key=lambda pair: (pair[0], -sizes[pair], pair[1]))
+    fold_of = {kind: place % FOLDS for place, (_, kind) in enumerate(dealt)}
+    kind_folds = np.array([fold_of.get(kind, -1) for kind in kinds])
+    row_folds = np.random.default_rng(seed).integers(FOLDS, size=len(dataset))
+    for fold in range(FOLDS):
+        yield kind_folds == fold, (row_folds == fold) & (kind_folds != fold)
+
+
+def validate(dataset: Dataset, method: str, settings: Mapping[str, Any], seed: int = 0) -> dict[str, float]:
+    """The accuracies are for traffic that is half normal, a quarter known attacks and a quarter unseen ones."""
+    kinds = dataset.labels if dataset.kinds is None else dataset.kinds
+    as_unseen, as_known = np.full((2, len(dataset)), "", object)
+    for unseen, known in leave_kinds_out(dataset, seed):
+        model = train_model(dataset.take(~(unseen | known)), method, settings, seed)
+        for rows, said in ((unseen, as_unseen), (known, as_known)):
+            said[rows] = np.array(model.manifest.class_names)[score_dataset(model, dataset.take(rows)).label]
+
+    def over_kinds(said: np.ndarray) -> np.ndarray:
+        members = [rows for kind in sorted(set(kinds) - {NORMAL}) if (rows := (kinds == kind) & (said != "")).any()]
+        rates = [((said[rows] != NORMAL).mean(), (said[rows] == dataset.labels[rows]).mean()) for rows in members]
+        return np.average(rates, axis=0, weights=[min(rows.sum(), _ROWS_FOR_FULL_SAY) for rows in members])
+
+    passed = (as_known[dataset.labels == NORMAL] == NORMAL).mean()
+    unseen_rates = over_kinds(as_unseen)
+    binary_accuracy, accuracy = passed / 2 + (unseen_rates + over_kinds(as_known)) / 4
+    return {
+        "false_alarm_rate": 1 - passed,
+        "unseen_flagged": unseen_rates[0],
+        "unseen_named": unseen_rates[1],
+        "binary_accuracy": binary_accuracy,
+        "accuracy": accuracy,
+    }
+
+
+@click.command(help="Score a method's settings by leaving out whole attack types of DATA, with all its columns.")
+@click.argument("data", nargs=-1, required=True, type=click.Path(exists=True))
+@click.option("--method", default=DEFAULT_METHOD, metavar="NAME")
+@click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE")
+@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N")
+def _main(data: tuple[str, ...], method: str, assignments: tuple[str, ...], seed: int) -> None:
+    try:
+        figures = validate(read_dataset(data), method, parse_assignments(assignments), seed)
+    except UserError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo("  ".join(f"{name} {value:.4f}" for name, value in figures.items()))
+
+
+if __name__ == "__main__":
+    _main()
