@@ -66,6 +66,8 @@ _SENT_RATE = COLUMNS.add("sent_rate", "packets/s", "Packets sent since the flow 
 _REPLY_RATIO = COLUMNS.add("reply_ratio", "ratio", "Packets received for each packet sent.")
 _TURNS = COLUMNS.count("turns", "turns", "Times that the other side took over sending data.")
 _STALLS = COLUMNS.count("stalls", "answers", "Answers that the server took a second or more to begin.")
+_REPEATS = COLUMNS.count("repeats", "answers", "Answers under 256 bytes of the same size as one of the two before.")
+_LAST_LARGE = COLUMNS.count("last_large_turn", "turns", "The latest turn in which the server sent 256 bytes at once.")
 
 
 @inlined
@@ -93,6 +95,7 @@ def describe_flow(look: Record, row: np.ndarray) -> None:
     row[_SENT_RATE] = new_packets(look, actor) / max((look["seen"] - look["looked_at"]) / SECOND, _SHORTEST_SPAN)
     row[_REPLY_RATIO] = look["packets"][peer] / max(look["packets"][actor], 1)
     row[_TURNS], row[_STALLS] = look["turns"], look["stalls"]
+    row[_REPEATS], row[_LAST_LARGE] = look["repeats"], look["last_large_turn"]
 
 
 @inlined

@@ -5,6 +5,7 @@ import numpy as np
 from ids_daemon.capture.records import ACK, FIN, LATER_FRAGMENT, RST, SECOND, SYN, TCP, URG, WRONG_FRAGMENT, Record
 from ids_daemon.flows.record import (
     CLOSED,
+    LOOKED,
     NOBODY,
     PROVEN,
     SAW_SYN,
@@ -17,7 +18,7 @@ from ids_daemon.flows.record import (
 from ids_daemon.jit import inlined
 
 _STALL = SECOND
-_MIRROR_DELAY = 1_000
+_LARGE = 256
 
 
 @inlined
@@ -39,27 +40,22 @@ def starts_new_connection(flow: Record, packet: Record, side: int, now: int) -> 
     if packet["flags"] & (SYN | ACK | RST) != SYN:
         return False
     if not flow["state"] & SAW_SYN:
-        # A SYN that was stored late still belongs to its connection.
-        awaited = flow["state"] & (SAW_SYN_ACK | CLOSED) == SAW_SYN_ACK and now - flow["start"] < SECOND
+        # A SYN that was stored late, or sent in fragments, still belongs to its connection.
+        answered = flow["state"] & (SAW_SYN_ACK | CLOSED) == SAW_SYN_ACK
+        awaited = (answered or flow["traits"] & LATER_FRAGMENT != 0) and now - flow["start"] < SECOND
         return now > flow["start"] and not awaited
     return flow["state"] & CLOSED != 0 or (established(flow) and packet["seq"] != flow["first_seq"][side])
-
-
-@inlined
-def repeats_previous(flow: Record, packet: Record, side: int, now: int) -> bool:
-    """Whether this is a mirror port's copy of the packet that this side sent last."""
-    fingerprint = np.uint32(packet["fingerprint"] + 0x9E37 * np.int64(packet["seq"]) + packet["ack"] + packet["flags"])
-    fingerprint = np.uint32(fingerprint + 0x10001 * np.int64(packet["payload"]) + 0x3D09 * np.int64(packet["window"]))
-    repeats = flow["packets"][side] > 0 and fingerprint == flow["fingerprint"][side]
-    flow["fingerprint"][side] = fingerprint
-    return repeats and now - flow["last"] <= _MIRROR_DELAY
 
 
 @inlined
 def add_packet(flow: Record, packet: Record, side: int, now: int) -> None:
     flow["packets"][side] += 1
     flow["wire_bytes"][side] += packet["wire_bytes"]
-    flow["start"], flow["last"] = min(flow["start"], now), max(flow["last"], now)
+    flow["last"] = max(flow["last"], now)
+    if now < flow["start"]:  # A question that was stored after its answer.
+        flow["start"] = now
+        if not flow["state"] & (SAW_SYN | SAW_SYN_ACK | LOOKED) and not flow["earlier_time"]:
+            flow["client"] = side
     if packet["traits"]:
         if side == 0:
             flow["traits"] |= packet["traits"]
@@ -125,6 +121,16 @@ def _add_payload(flow: Record, size: int, side: int, now: int) -> None:
         flow["first_speaker"] = side
     elif flow["speaker"] != side:
         flow["turns"] += 1
-        if side != flow["client"] and now - flow["data_time"] >= _STALL:
-            flow["stalls"] += 1
+        if side != flow["client"]:
+            _note_answer(flow, size, now)
+    if size >= _LARGE and side != flow["client"]:
+        flow["last_large_turn"] = flow["turns"]
     flow["speaker"], flow["data_time"] = side, now
+
+
+@inlined
+def _note_answer(flow: Record, size: int, now: int) -> None:
+    earlier = flow["answer_sizes"]
+    flow["stalls"] += now - flow["data_time"] >= _STALL
+    flow["repeats"] += (size < _LARGE) & ((size == earlier[0]) | (size == earlier[1]))
+    earlier[0], earlier[1] = earlier[1], min(size, _LARGE)

@@ -30,8 +30,10 @@ FLOW = np.dtype(
         ("data_packets", "u4", 2),
         ("turns", "u4"),  # Times that the other side took over sending data.
         ("stalls", "u4"),  # Answers that the server took a second or more to begin.
+        ("last_large_turn", "u4"),  # The latest turn in which the server sent a large packet.
+        ("repeats", "u4"),  # Small answers of the same size as one of the two before.
+        ("answer_sizes", "u2", 2),
         ("first_seq", "u4", 2),
-        ("fingerprint", "u4", 2),
         ("speaker", "i1"),  # The side that sent data last, or NOBODY.
         ("first_speaker", "i1"),
         ("closer", "i1"),  # The side that first sent FIN or RST.
