@@ -9,7 +9,8 @@ import click
 @click.argument("model_name", metavar="MODEL")
 @click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--json", "json_name", metavar="FILE", help="Write the scores as JSON; - is standard output.")
-def command(model_name: str, data: tuple[Path, ...], json_name: str | None) -> None:
+@click.option("--report", metavar="FILE", help="Write the scores and charts as one HTML page.")
+def command(model_name: str, data: tuple[Path, ...], json_name: str | None, report: str | None) -> None:
     """Score a model on benchmark tables (files or folders), or on a label table of captures."""
     import msgspec
 
@@ -23,14 +24,26 @@ def command(model_name: str, data: tuple[Path, ...], json_name: str | None) -> N
 
         result = on_captures.evaluate_captures(model, list(data))
         description = on_captures.describe(result)
+        shape = {"features": model.manifest.columns, "clusters": len(model.parts.experts)}
+        run = {"data": [path.name for path in data], "notes": {}, **shape, **result}
     else:
         from ids_daemon.training.evaluation import describe, evaluate_dataset
         from ids_daemon.training.tables.reader import read_dataset
 
-        result = evaluate_dataset(model, read_dataset(data))
+        dataset = read_dataset(data)
+        run = result = evaluate_dataset(model, dataset)
         description = describe(result)
+        if report:
+            from ids_daemon.training.benchmark.measures import measure
+
+            run = measure(model, dataset)
     if json_name:
         with whole_output(json_name) as stream:
             stream.write(msgspec.json.format(msgspec.json.encode(result)) + b"\n")
-    if json_name != "-":
+    if report:
+        from ids_daemon.training.benchmark.report import evaluation_page
+
+        with whole_output(report) as stream:
+            stream.write(evaluation_page(model, run))
+    if "-" not in (json_name, report):
         click.echo(description)

@@ -10,11 +10,12 @@ _FILE_ORDER = """
     dst_host_srv_count dst_host_same_src_port_rate dst_host_serror_rate dst_host_srv_serror_rate flag
     ids_detection malware_detection ashula_detection label src_ip src_port dest_ip dest_port start_time protocol
 """
+_CLASSES = {code + end: NORMAL if code == "1" else "attack" for code in ("1", "-1", "-2") for end in ("", ".0")}
 _DETECTORS = ("ids_detection", "malware_detection", "ashula_detection")
 
 
 def _names_for_row(cells: list[str]) -> list[str] | None:
-    if len(cells) != 24 or cells[17] not in ("1", "-1", "-2"):
+    if len(cells) != 24 or cells[17] not in _CLASSES:
         return None
     names = _FILE_ORDER.split()
     # The first release has a second duration where the later one has the protocol.
@@ -33,5 +34,5 @@ LAYOUT = Layout(
     ignored=_DETECTORS,
     names_for_row=_names_for_row,
     differing=_differing,
-    classes={"1": NORMAL, "-1": "attack", "-2": "attack"},
+    classes=_CLASSES,
 )

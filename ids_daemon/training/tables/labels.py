@@ -1,6 +1,7 @@
 """From the label that a table gives a row to its class."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping
 
@@ -21,7 +22,9 @@ def classify(texts: pl.Series, classes: Mapping[str, str], notes: Counter[str]) 
     counts = dict(texts.rename("text").value_counts().iter_rows())
     pairs = np.empty((2, len(counts)), object)
     for code, (text, count) in enumerate(counts.items()):
-        kind = " ".join(_DASHES.sub("-", text).lower().split()).removesuffix(".")[:_LONGEST_LABEL]
+        kind = " ".join(_DASHES.sub("-", unicodedata.normalize("NFKC", text)).lower().split()).removesuffix(".")[
+            :_LONGEST_LABEL
+        ]
         name = classes.get(kind) or _COMMON_CLASSES.get(kind) or ("" if kind in _UNLABELLED else kind)
         if not name:
             notes["rows without a label skipped"] += count

@@ -53,7 +53,7 @@ def read_dataset(paths: Iterable[str | Path], all_features: bool = True) -> Data
     frame = pl.concat([file.frame.select(names) for file in files])
     notes = sum((file.notes for file in files), Counter[str]())
     labels, kinds = classify(frame[_LABEL], first.layout.classes, notes)
-    features, rows = _as_matrix(frame.drop(_LABEL))
+    features, rows = _as_matrix(frame.drop(_LABEL), first.layout.feature_set)
     sources, feature_set = [file.source for file in files], first.layout.feature_set
     dataset = Dataset(feature_set, features, rows, labels, kinds, files=sources, notes=dict(sorted(notes.items())))
     if not (labelled := labels != "").all():
@@ -160,10 +160,20 @@ def _join(
     return frame.select(sorted(frame.columns, key=lambda name: order.get(name.split(" (")[0], len(order))))
 
 
-def _as_matrix(columns: pl.DataFrame) -> tuple[list[Feature], np.ndarray]:
+def _as_matrix(columns: pl.DataFrame, feature_set: str) -> tuple[list[Feature], np.ndarray]:
     features, numbers = [], []
     for column in columns:
-        categories = tuple(column.unique().sort()) if column.dtype == pl.String else ()
+        categories: tuple[str, ...] = ()
+        if column.dtype == pl.String:
+            column = column.str.to_lowercase().replace(_sensor_spellings(feature_set, column.name))
+            categories = tuple(column.unique().sort())
+            column = column.cast(pl.Enum(categories)).to_physical().cast(pl.Float32)
         features.append(Feature(column.name, "", "", categories))
-        numbers.append(column.cast(pl.Enum(categories)).to_physical().cast(pl.Float32) if categories else column)
+        numbers.append(column)
     return features, pl.DataFrame(numbers).to_numpy(order="c", writable=True)
+
+
+def _sensor_spellings(feature_set: str, column: str) -> dict[str, str]:
+    """Models bind categories by name, so a table's letter case must give way to the sensor's."""
+    features = FEATURE_SETS[feature_set].columns.features if feature_set in FEATURE_SETS else []
+    return {name.lower(): name for feature in features if feature.name == column for name in feature.categories}

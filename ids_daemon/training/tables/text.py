@@ -80,7 +80,9 @@ class TextTable:
             header = pl.all_horizontal(
                 pl.col(str(place)).str.to_lowercase() == name.lower() for place, name in enumerate(self.names[:4])
             )
-            for reason, test in (("empty rows", empty), ("comment lines", comment), ("repeated headers", header)):
+            total = pl.col("0").str.contains("(?i)^(grand )?totals?:?$")
+            clutter = {"empty rows": empty, "comment lines": comment, "repeated headers": header, "total rows": total}
+            for reason, test in clutter.items():
                 if count := frame.select(test.sum()).item():
                     self.notes[f"{reason} skipped"] += count
                     frame = frame.filter(~test)
@@ -140,7 +142,7 @@ class TextTable:
         while chunk := _take(lines, _CHUNK_CHARACTERS):
             if any(self._quote in line for line in chunk):
                 # A quoted cell may run on past the chunk's last line.
-                reader, rows, numbers = self._reader(chain(chunk, lines), self.separator), [], []
+                reader, rows, numbers = self._reader(chain(chunk, lines, _unclosed_quote()), self.separator), [], []
                 while reader.line_num < len(chunk):
                     numbers.append(number + reader.line_num)
                     try:
@@ -164,6 +166,12 @@ class TextTable:
                     yield line
             except DAMAGED_STREAM as error:
                 raise UserError(f"{self.path} is damaged or cut short ({error}); fetch it again") from error
+
+
+def _unclosed_quote() -> Iterator[str]:
+    """Follows the last line. The csv module reads on only inside a quoted cell, which it would silently end there."""
+    yield from ()
+    raise csv.Error
 
 
 def _take(lines: Iterator[str], characters: int) -> list[str]:
