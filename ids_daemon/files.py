@@ -14,11 +14,14 @@ from importlib.resources import files
 from pathlib import Path
 from typing import BinaryIO, cast
 
-import zstandard
-
 from ids_daemon.errors import UserError
 
-DAMAGED_STREAM = (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DAMAGED_STREAM = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 
 
 def packaged(name: str) -> Path:
@@ -35,8 +38,8 @@ def decompressed(stream: io.BufferedReader) -> io.BufferedIOBase:
         return bz2.BZ2File(stream)
     if magic.startswith(b"\xfd7zXZ"):
         return lzma.LZMAFile(stream)
-    if magic.startswith(b"\x28\xb5\x2f\xfd"):
-        return cast(io.BufferedIOBase, zstandard.ZstdDecompressor().stream_reader(stream, read_across_frames=True))
+    if magic.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):  # pzstd begins with a skippable frame.
+        return zstd.ZstdFile(stream)
     return stream
 
 

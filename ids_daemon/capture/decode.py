@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ids_daemon.capture.fragments import datagram_key, join_first, new_datagrams, remember_first, settled
 from ids_daemon.capture.ip import network, quoted_transport, read_ports, transport
 from ids_daemon.capture.links import ETHERNET, IPV4, IPV6, LINK, TRUNCATED, enter_vlan, ethernet, step_below_ip
 from ids_daemon.capture.records import (
@@ -12,26 +13,17 @@ from ids_daemon.capture.records import (
     PACKET,
     QUOTE,
     REAL,
-    SECOND,
     TCP,
     Batch,
-    Record,
     Tally,
 )
 from ids_daemon.capture.tunnels import enter_tunnel, may_be_tunnel
-from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined, kernel, subroutine
 
 BATCH_PACKETS = 16_384
 MAX_LAYERS = 32
 MAX_TUNNELS = 8
 _LARGEST_JUMBO_FRAME = 9_216
-_FRAGMENT_LIFETIME = 30 * SECOND
-_FIRST_FRAGMENTS = 4_096
-_FIRST_FRAGMENT = np.dtype(
-    [("key", "u8"), ("time", "i8"), ("packet", PACKET)],
-    align=True,
-)
 
 
 class Decoder:
@@ -39,8 +31,8 @@ class Decoder:
 
     def __init__(self, batch_packets: int = BATCH_PACKETS) -> None:
         self._batch_packets = batch_packets
-        self._first_fragments = np.zeros(_FIRST_FRAGMENTS, _FIRST_FRAGMENT)
-        self._begin()
+        self._datagrams = new_datagrams()
+        self._begin(np.empty(0, PACKET))
 
     @property
     def room(self) -> int:
@@ -49,27 +41,30 @@ class Decoder:
 
     @property
     def empty(self) -> bool:
-        return self.room == self._batch_packets
+        return self.room == self._batch_packets and not self._count
 
     def add(self, data: np.ndarray, frames: np.ndarray) -> None:
-        self._count = _decode_frames(data, frames, self._first_fragments, self._packets, self._count, self._tallies)
+        self._count: int = _decode_frames(data, frames, self._datagrams, self._packets, self._count, self._tallies)
 
-    def take(self) -> Batch:
-        batch = Batch(self._packets[: self._count], self._tallies)
-        self._begin()
+    def take(self, more_to_come: bool = False) -> Batch:
+        """With `more_to_come`, a fragment that awaits its first one, and what follows it, stay for the next batch."""
+        packets = self._packets[: self._count]
+        ready = settled(packets) if more_to_come else len(packets)
+        batch = Batch(packets[:ready], self._tallies)
+        self._begin(packets[ready:])
         return batch
 
-    def _begin(self) -> None:
-        self._packets = np.empty(2 * self._batch_packets, PACKET)  # A frame may add a quote.
+    def _begin(self, kept: np.ndarray) -> None:
+        self._packets = np.empty(len(kept) + 2 * self._batch_packets, PACKET)  # A frame may add a quote.
+        self._packets[: len(kept)], self._count = kept, len(kept)
         self._tallies = np.zeros(len(Tally), np.int64)
-        self._count = 0
 
 
 @kernel
 def _decode_frames(
     data: np.ndarray,
     frames: np.ndarray,
-    first_fragments: np.ndarray,
+    datagrams: np.ndarray,
     packets: np.ndarray,
     count: int,
     tallies: np.ndarray,
@@ -83,7 +78,8 @@ def _decode_frames(
         enter_vlan(packet, frame["vlan"])
         end = frame["offset"] + frame["captured"]
         wire_end = frame["offset"] + packet["wire_bytes"]
-        at = _decode_layers(LINK + frame["link"], data, frame["offset"], end, wire_end, packets, count, first_fragments)
+        at = _decode_layers(LINK + frame["link"], data, frame["offset"], end, wire_end, packets, count, datagrams)
+        frame["headers"] = min(max(at - frame["offset"], 0), 0xFFFF)
         if at < 0:
             tallies[-at] += 1
             continue
@@ -104,11 +100,11 @@ def _decode_layers(
     wire_end: int,
     packets: np.ndarray,
     place: int,
-    first_fragments: np.ndarray,
+    datagrams: np.ndarray,
 ) -> int:
     """Fill packets[place] from the innermost packet that decodes. Returns its payload's offset, or a negated reason."""
     packet = packets[place]
-    tunnels, fragment = 0, -1
+    tunnels = first_of = 0
     if layer == ETHERNET:
         layer, at = ethernet(data, at, end, packet)
     for _ in range(MAX_LAYERS):
@@ -121,7 +117,14 @@ def _decode_layers(
         if at >= 0:
             header_at, at = at, transport(data, at, end, identifier, packet)
             if packet["traits"] & FRAGMENT:
-                fragment, at = _join_fragment(data, header_at, at, end, identifier, packet, first_fragments)
+                key = datagram_key(packet, identifier)
+                if packet["traits"] & LATER_FRAGMENT:
+                    join_first(datagrams, key, packet)
+                else:
+                    first_of = key
+                    if at == TRUNCATED and packet["protocol"] == TCP and header_at + 4 <= end:
+                        read_ports(data, header_at, packet)  # Scanners split the header over tiny fragments.
+                        at, packet["payload"] = end, 0
         if at < 0:
             layer = at
         elif may_be_tunnel(packet) and tunnels < MAX_TUNNELS and not packet["traits"] & LATER_FRAGMENT:
@@ -130,43 +133,15 @@ def _decode_layers(
             layer, at = enter_tunnel(data, at, end, packet)
             packet["traits"] = 0
         else:
-            if fragment >= 0 and tunnels:
-                first_fragments[fragment]["packet"] = packet
+            if first_of:
+                remember_first(datagrams, first_of, packets, place)
             return at
     if tunnels:  # Rubbish sent to a tunnel's port is still traffic.
         packets[place] = packets[place + 1]
+        if first_of:
+            remember_first(datagrams, first_of, packets, place)
         return end
     return layer if layer < 0 else -Tally.TOO_MANY_LAYERS.value
-
-
-@subroutine
-def _join_fragment(
-    data: np.ndarray, header_at: int, at: int, end: int, identifier: int, packet: Record, first_fragments: np.ndarray
-) -> tuple[int, int]:
-    """Give later fragments the flow of their first one; without it they form a flow with no ports.
-
-    Returns where a first fragment was remembered, or -1, and the payload's offset.
-    """
-    address = packet["address"]
-    key = mix(mix(mix(address[0, 0], address[0, 1]), mix(address[1, 0], address[1, 1])), identifier)
-    key = mix(key, packet["zone"])
-    place = np.int64(key % np.uint64(len(first_fragments)))
-    first = first_fragments[place]
-    if not packet["traits"] & LATER_FRAGMENT:
-        if at == TRUNCATED and packet["protocol"] == TCP and header_at + 4 <= end:
-            read_ports(data, header_at, packet)
-            at = end
-            packet["payload"] = 0
-        first["key"], first["time"] = key, packet["time"]
-        first["packet"] = packet
-        return place, at  # type: ignore[return-value]
-    if first["key"] == key and abs(packet["time"] - first["time"]) <= _FRAGMENT_LIFETIME:
-        head = first["packet"]
-        packet["protocol"], packet["zone"] = head["protocol"], head["zone"]
-        for side in range(2):
-            packet["port"][side] = head["port"][side]
-            address[side, 0], address[side, 1] = head["address"][side, 0], head["address"][side, 1]
-    return -1, at
 
 
 @subroutine

@@ -18,6 +18,10 @@ from ids_daemon.files import DAMAGED_STREAM, decompressed
 _READ_BYTES = 1 << 19  # Small enough to be decoded from the processor's cache.
 
 
+class NotACaptureError(UserError):
+    pass
+
+
 class CaptureFile:
     """A pcap or pcapng capture, compressed or not. `-` is standard input.
 
@@ -40,13 +44,17 @@ class CaptureFile:
             try:
                 for _ in self._decode(decompressed(file), decoder, flush_each_read=not regular):
                     self.bytes_read = file.tell() if regular else 0
-                    yield decoder.take()
+                    yield decoder.take(more_to_come=True)
             except EOFError:
                 self.cut_off = True
             except (DamagedCaptureError, *DAMAGED_STREAM) as error:
                 self.damage = str(error)
             if not decoder.empty:
                 yield decoder.take()
+
+    def first_time(self) -> int | None:
+        """The time of the first packet that decodes."""
+        return next((int(batch.packets["time"][0]) for batch in self if len(batch.packets)), None)
 
     def _open(self) -> io.BufferedReader:
         if self._stream:
@@ -87,4 +95,4 @@ class CaptureFile:
             return pcapng.Pcapng()
         name = "standard input" if self.name == "-" else self.name
         problem = "is not a pcap or pcapng capture" if magic else "is empty"
-        raise UserError(f"{name} {problem}; give a file that `tcpdump -w` or Wireshark saved")
+        raise NotACaptureError(f"{name} {problem}; give a file that `tcpdump -w` or Wireshark saved")

@@ -36,7 +36,10 @@ for _version, _pairs in enumerate((_ICMP_PAIRS, _ICMP6_PAIRS)):
 
 @inlined
 def network(layer: int, data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> tuple[int, int]:
-    """Decode the IP headers. Returns the offset after them, or a negated reason, and the datagram's identifier."""
+    """Decode the IP headers. Returns the offset after them, or a negated reason, and an identifier.
+
+    The identifier's low 32 bits name the datagram; a fragment's offset lies above them.
+    """
     if layer == IPV4:
         return _ipv4(data, at, end, wire_end, packet)
     return _ipv6(data, at, end, wire_end, packet)
@@ -57,8 +60,9 @@ def _ipv4(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) ->
         packet["address"][side, 1] = IPV4_PREFIX | be32(data, at + 12 + 4 * side)
     if u8(data, at + 16) >> 4 == 14 or be32(data, at + 16) == 0xFFFFFFFF:
         packet["traits"] |= TO_GROUP
-    _note_fragment(packet, be16(data, at + 6) & 0x1FFF, u8(data, at + 6) & 0x20)
-    return at + header, be16(data, at + 4)
+    offset = be16(data, at + 6) & 0x1FFF
+    _note_fragment(packet, offset, u8(data, at + 6) & 0x20)
+    return at + header, offset << 32 | u8(data, at + 9) << 16 | be16(data, at + 4)
 
 
 @inlined
@@ -89,7 +93,7 @@ def _ipv6(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) ->
     packet["protocol"] = protocol
     packet["payload"] = stop - at
     _note_fragment(packet, offset, more)
-    return at, identifier
+    return at, offset << 32 | identifier
 
 
 @inlined
@@ -108,7 +112,7 @@ def transport(data: np.ndarray, at: int, end: int, identifier: int, packet: Reco
     packet["window"] = packet["flags"] = packet["header"] = packet["icmp_code"] = 0
     packet["fingerprint"] = identifier
     if packet["traits"] & LATER_FRAGMENT:
-        packet["fingerprint"] ^= be32(data, at) if at + 4 <= end else 0
+        packet["fingerprint"] ^= identifier >> 32 << 19
         return at
     if protocol == TCP:
         if at + 16 > end:
@@ -127,7 +131,7 @@ def transport(data: np.ndarray, at: int, end: int, identifier: int, packet: Reco
     else:
         return at
     if header > packet["payload"]:
-        if not packet["traits"] & FRAGMENT:  # Scanners split the header over tiny fragments.
+        if not packet["traits"] & FRAGMENT:  # The header may go on in the next fragment.
             return _MALFORMED_TRANSPORT
         header = packet["payload"]
     packet["header"] = header

@@ -14,10 +14,12 @@ from ids_daemon.jit import inlined, subroutine
 LINK = 1 << 16
 LINKTYPE_ETHERNET, LINKTYPE_RAW = 1, 101
 ETHERNET, RAW_IP = LINK + LINKTYPE_ETHERNET, LINK + LINKTYPE_RAW
+_FRAMED_LINKTYPES, _RAW_LINKTYPES = (0, 9, 50, 51, 104, 105, 108, 113, 127, 192, 239, 276), (101, 12, 14, 228, 229)
+SUPPORTED_LINKTYPES = {LINKTYPE_ETHERNET, *_FRAMED_LINKTYPES, *_RAW_LINKTYPES}
 _NULL, _PPP, _PPP_HDLC, _PPPOE_LINK, _CISCO_HDLC, _WIFI, _LOOP, _COOKED, _RADIOTAP, _PPI, _NFLOG, _COOKED2 = (
-    LINK + number for number in (0, 9, 50, 51, 104, 105, 108, 113, 127, 192, 239, 276)
+    LINK + number for number in _FRAMED_LINKTYPES
 )
-_RAW_LINKS = tuple(LINK + number for number in (LINKTYPE_RAW, 12, 14, 228, 229))
+_RAW_LINKS = tuple(LINK + number for number in _RAW_LINKTYPES)
 _PADDED_WIFI = 2 * LINK
 
 IPV4, IPV6, BRIDGED_ETHERNET, PPP_FRAME = 0x0800, 0x86DD, 0x6558, 0x880B
@@ -68,6 +70,8 @@ def step_below_ip(layer: int, data: np.ndarray, at: int, end: int, packet: Recor
     if layer == _COOKED2:
         return _cooked(data, at, at + 10, at + 20, end, packet)
     if layer in (_NULL, _LOOP):
+        if be16(data, at + 2) in (IPV4, IPV6):  # Some systems write an ethertype.
+            return be16(data, at + 2), at + 4
         family = u8(data, at) | u8(data, at + 3)  # In the byte order of the host that captured it.
         return (RAW_IP if family in (2, 10, 23, 24, 28, 30) else NOT_IP), at + 4
     if layer in _MPLS_LABELS:

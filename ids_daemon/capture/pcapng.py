@@ -125,4 +125,4 @@ def _microseconds(high: int, low: int, interface: Record) -> int:
     stamp, units = np.uint64(high) << np.uint64(32) | np.uint64(low), interface["units"]
     seconds = np.int64(min(stamp // units, np.uint64(LAST_SECOND))) + interface["offset"]
     fraction = np.int64(np.float64(stamp % units) * SECOND / np.float64(units))
-    return min(max(seconds, 0), LAST_SECOND) * SECOND + fraction
+    return min(max(seconds, 0), LAST_SECOND) * SECOND + fraction  # type: ignore[return-value]

@@ -20,6 +20,7 @@ FRAME = np.dtype(
         ("link", "u2"),
         ("vlan", "u2"),  # A tag that the kernel took off the frame.
         ("interface", "u2"),
+        ("headers", "u2"),  # Set by the decoder: the bytes before the payload, or 0 if the frame gave no packet.
     ],
     align=True,
 )
@@ -52,8 +53,8 @@ PACKET = np.dtype(
 # A TICK only tells the time, on a silent link. END finishes every flow.
 REAL, QUOTE, TICK, END = range(4)
 
-# Traits of a packet.
-FRAGMENT, LATER_FRAGMENT, WRONG_FRAGMENT, TO_GROUP, ICMP_ERROR, ICMP_REQUEST = (1 << bit for bit in range(6))
+# Traits of a packet. An ORPHAN is a later fragment whose first has not been seen.
+FRAGMENT, LATER_FRAGMENT, WRONG_FRAGMENT, TO_GROUP, ICMP_ERROR, ICMP_REQUEST, ORPHAN = (1 << bit for bit in range(7))
 
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
@@ -81,6 +82,8 @@ SKIP_REASONS = tuple(tally for tally in Tally if tally >= Tally.NOT_IP)
 class Batch(NamedTuple):
     packets: np.ndarray
     tallies: np.ndarray
+    heads: np.ndarray | None = None
+    """The first bytes of each packet, if the decoder keeps them."""
 
 
 def marker(kind: int, time: int = 0) -> Batch:

@@ -17,7 +17,10 @@ log = logging.getLogger(__name__)
 @click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="A config file, as for `run`.")
 @click.option("--continuous", is_flag=True, help="Treat the captures as one, instead of starting afresh with each.")
 def command(names: tuple[str, ...], features: str, output: str, config_path: Path | None, continuous: bool) -> None:
-    """Write one row of features for each flow in pcap or pcapng captures."""
+    """Write one row of features for each flow in pcap or pcapng captures.
+
+    A folder or a quoted glob is one capture that was saved in parts. - is standard input.
+    """
     from itertools import chain
 
     from ids_daemon.cli.captures import Captures
@@ -27,6 +30,7 @@ def command(names: tuple[str, ...], features: str, output: str, config_path: Pat
     from ids_daemon.output.export import flow_frames, write_flows
 
     captures = Captures(names)
+    captures.protect_from(output)
     meter = Meter(features, load_config(config_path).flows, finished_only=True)
     sources = map(captures.read, captures.names)
     steps = chain.from_iterable(map(meter.measure_all, [chain.from_iterable(sources)] if continuous else sources))

@@ -105,7 +105,7 @@ _SMALLEST_HEADER = COLUMNS.count("Fwd Seg Size Min", "bytes", "The smallest tran
 _ACTIVE = _summary("Active", "Mean Std Max Min", "µs", "the spans of activity that a gap over 5 s ended")
 _IDLE = _summary("Idle", "Mean Std Max Min", "µs", "the gaps over 5 s")
 _ICMP_CODE = COLUMNS.count("ICMP Code", "number", "Of the first packet; -1 if not ICMP.")
-_ICMP_TYPE = COLUMNS.count("ICMP Type", "number", "Of the first packet; -1 if not ICMP.")
+_ICMP_TYPE = COLUMNS.count("ICMP Type", "number", "Of the client's packets; -1 if not ICMP.")
 _TCP_TIME = COLUMNS.count("Total TCP Flow Time", "µs", "Since the connection began, across the 120 s cuts; else 0.")
 
 
@@ -168,7 +168,7 @@ def _describe_flow(look: Record, record: Record, row: np.ndarray) -> None:
     row[_DOWN_UP] = _ratio(look["packets"][1 - client], look["packets"][client])
     row[_DATA_PACKETS], row[_SMALLEST_HEADER] = look["data_packets"][client], record["smallest_header"][client]
     row[_ICMP_CODE] = np.int64(look["icmp_code"]) if icmp else -1
-    row[_ICMP_TYPE] = np.int64(look["port"][0]) if icmp else -1
+    row[_ICMP_TYPE] = np.int64(look["port"][client]) if icmp else -1
     row[_TCP_TIME] = duration + look["earlier_time"] if look["protocol"] == TCP else 0
 
 

@@ -51,10 +51,10 @@ def add_packet(records: np.ndarray, slot: int, side: int, packet: Record) -> Non
         _add_gap(record, now)
     if series[LENGTHS + side, COUNT]:
         _observe(series, GAPS + side, now - record["last"][side])
-        if packet["header"]:  # A later fragment has none.
-            record["smallest_header"][side] = min(record["smallest_header"][side], np.int32(packet["header"]))
-    else:
+    if record["smallest_header"][side] == 0:  # Only later fragments so far, which have no header.
         record["smallest_header"][side], record["first_window"][side] = packet["header"], packet["window"]
+    elif packet["header"]:
+        record["smallest_header"][side] = min(record["smallest_header"][side], np.int32(packet["header"]))
     _observe(series, LENGTHS + side, packet["payload"])
     _observe(series, ALL_LENGTHS, packet["payload"])
     record["last"][side] = record["latest"] = now

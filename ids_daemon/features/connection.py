@@ -62,7 +62,7 @@ def service_of(flow: Record, table: np.ndarray) -> int:
     if protocol == ICMP and flow["port"][0] == 3 and flow["icmp_code"] == 1:
         return table[_ROW_OF_HOST_UNREACHABLE, 0]
     if protocol in (ICMP, ICMP6):
-        return table[_ROW_OF_ICMP if protocol == ICMP else _ROW_OF_ICMP6, flow["port"][0]]
+        return table[_ROW_OF_ICMP if protocol == ICMP else _ROW_OF_ICMP6, flow["port"][flow["client"]]]
     return table[_ROW_OF_TCP, 0]
 
 

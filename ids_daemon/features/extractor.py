@@ -25,7 +25,7 @@ class Extractor(Protocol):
 
 class RowBuffer:
     def __init__(self, width: int, dtype: type = np.float64) -> None:
-        self.values = np.zeros((LOOKS_PER_STEP, width), dtype)
+        self.values: np.ndarray = np.zeros((LOOKS_PER_STEP, width), dtype)
         self.picks = np.zeros(LOOKS_PER_STEP, np.int64)
 
     def first(self, count: int, step: Step) -> Rows:

@@ -4,6 +4,7 @@ Connections are numbered from 1 and kept in a ring. Each links to the one before
 service and the same pair of hosts.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -47,9 +48,24 @@ _CONNECTION = np.dtype(
 )
 
 # What `survey` counts among the earlier connections.
-ALL, SAME_SERVICE, SAME_SOURCE, SAME_PORT, DISTINCT, SYN_ERRORS, REJECT_ERRORS = range(7)
-SOURCE_SYN_ERRORS, SOURCE_SAME_PORT, SERVICE_SYN_ERRORS, SERVICE_REJECT_ERRORS = range(7, 11)
-_COUNTS, _SURVEYS = 11, 4
+SAME_SERVICE, SAME_SOURCE, SAME_PORT, DISTINCT, SYN_ERRORS, REJECT_ERRORS = range(6)
+SOURCE_SYN_ERRORS, SOURCE_SAME_PORT, SERVICE_SYN_ERRORS, SERVICE_REJECT_ERRORS, SERVICE_HOSTS, ALL = range(6, 12)
+_COUNTS, _SURVEYS = 12, 4
+_COUNT_BITS, _COUNTS_PER_WORD = 10, 6
+
+
+def _increments() -> np.ndarray:
+    """For each likeness, what it adds to the counts. They are packed into two words, so a step is two additions."""
+    words = []
+    for error, repeated, port, source, service in product(range(3), *[range(2)] * 4):
+        syn, reject, distinct = error == SYN_ERROR, error == REJECT_ERROR, not repeated
+        plain = (service, source, port, distinct, syn, reject)
+        joint = (source & syn, source & port, service & syn, service & reject, service & distinct, 1)
+        words.append([sum(one << _COUNT_BITS * place for place, one in enumerate(word)) for word in (plain, joint)])
+    return np.array(words, np.int64)
+
+
+_INCREMENTS = _increments()
 
 
 class History(NamedTuple):
@@ -114,9 +130,8 @@ def record_start(history: History, look: Record) -> Record:
         before, history.latest[slot] = (0 if new else history.latest[slot]), number
         if chain != _HOST_AND_SERVICE:
             connection["before"][chain] = before
-        elif _remembered(history, before):
+        elif before >= _oldest(history):
             history.ring[before % _REMEMBERED]["repeated"] = True
-    history.surveys[look["slot"]] = 0
     return connection
 
 
@@ -124,7 +139,7 @@ def record_start(history: History, look: Record) -> Record:
 def record_end(history: History, look: Record) -> int:
     """Returns the connection's kind of error, now that it is known."""
     error, number = error_of(state_of(look)), history.numbers[look["slot"]]
-    if _remembered(history, number):
+    if number >= _oldest(history):
         history.ring[number % _REMEMBERED]["error"] = error
     return error
 
@@ -132,48 +147,53 @@ def record_end(history: History, look: Record) -> int:
 @subroutine
 def survey(history: History, current: Record, chain: int, limit: int, span: int, counts: np.ndarray) -> None:
     """Count up to `limit` earlier connections on a chain that began within `span` of the current one."""
-    number = current["before"][chain]
-    while counts[ALL] < limit and _remembered(history, number):
+    number, oldest, since = current["before"][chain], _oldest(history), current["start"] - span
+    plain = joint = 0
+    for _ in range(limit):
         earlier = history.ring[number % _REMEMBERED]
-        if current["start"] - earlier["start"] > span:
+        if number < oldest or earlier["start"] < since:
             break
-        _count(current, earlier, counts)
+        plain, joint = _count(current, earlier, plain, joint)
         number = earlier["before"][chain]
+    _unpack(plain, joint, counts)
 
 
 @subroutine
 def survey_other_hosts(history: History, current: Record, limit: int, counts: np.ndarray) -> None:
     """Count the latest `limit` connections to other hosts."""
-    number = history.total[0] - 1
-    while counts[ALL] < limit and _remembered(history, number):
+    number, oldest = history.total[0] - 1, _oldest(history)
+    plain = joint = 0
+    while limit and number >= oldest:
         earlier = history.ring[number % _REMEMBERED]
         if earlier["host"] != current["host"]:
-            _count(current, earlier, counts)
-            counts[DISTINCT] -= not earlier["repeated"] and earlier["service"] != current["service"]
+            plain, joint = _count(current, earlier, plain, joint)
+            limit -= 1
         number -= 1
+    _unpack(plain, joint, counts)
 
 
 @inlined
-def _remembered(history: History, number: int) -> bool:
-    return number > max(history.total[0] - _REMEMBERED, 0)
+def _oldest(history: History) -> int:
+    return max(history.total[0] - _REMEMBERED, 0) + 1
 
 
 @inlined
-def _count(current: Record, earlier: Record, counts: np.ndarray) -> None:
-    same_service, same_source = earlier["service"] == current["service"], earlier["source"] == current["source"]
-    same_port = earlier["source_port"] == current["source_port"]
-    syn_error, reject_error = earlier["error"] == SYN_ERROR, earlier["error"] == REJECT_ERROR
-    counts[ALL] += 1
-    counts[SAME_SERVICE] += same_service
-    counts[SAME_SOURCE] += same_source
-    counts[SAME_PORT] += same_port
-    counts[DISTINCT] += not earlier["repeated"]
-    counts[SYN_ERRORS] += syn_error
-    counts[REJECT_ERRORS] += reject_error
-    counts[SOURCE_SYN_ERRORS] += same_source & syn_error
-    counts[SOURCE_SAME_PORT] += same_source & same_port
-    counts[SERVICE_SYN_ERRORS] += same_service & syn_error
-    counts[SERVICE_REJECT_ERRORS] += same_service & reject_error
+def _count(current: Record, earlier: Record, plain: int, joint: int) -> tuple[int, int]:
+    likeness = np.uint64(
+        16 * earlier["error"]
+        + 8 * earlier["repeated"]
+        + 4 * (earlier["source_port"] == current["source_port"])
+        + 2 * (earlier["source"] == current["source"])
+        + (earlier["service"] == current["service"])
+    )
+    return plain + _INCREMENTS[likeness, 0], joint + _INCREMENTS[likeness, 1]
+
+
+@inlined
+def _unpack(plain: int, joint: int, counts: np.ndarray) -> None:
+    for place in range(_COUNTS_PER_WORD):
+        counts[place] = (plain >> _COUNT_BITS * place) % (1 << _COUNT_BITS)
+        counts[_COUNTS_PER_WORD + place] = (joint >> _COUNT_BITS * place) % (1 << _COUNT_BITS)
 
 
 @inlined

@@ -27,6 +27,7 @@ from ids_daemon.features.history import (
     SAME_PORT,
     SAME_SERVICE,
     SERVICE,
+    SERVICE_HOSTS,
     SERVICE_REJECT_ERRORS,
     SERVICE_SYN_ERRORS,
     SYN_ERRORS,
@@ -120,31 +121,31 @@ def _describe_history(surveys: np.ndarray, error: int, row: np.ndarray) -> None:
     counts = surveys[_RECENT_HOST]
     row[_COUNT] = total = counts[ALL] + 1
     row[_SERROR], row[_RERROR] = rate(counts[SYN_ERRORS] + syn, total), rate(counts[REJECT_ERRORS] + reject, total)
-    row[_SAME_SRV], row[_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts, total)
+    row[_SAME_SRV], row[_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts[DISTINCT], total)
 
     counts = surveys[_RECENT_SERVICE]
     row[_SRV_COUNT] = total = counts[ALL] + 1
     row[_SRV_SERROR] = rate(counts[SYN_ERRORS] + syn, total)
     row[_SRV_RERROR] = rate(counts[REJECT_ERRORS] + reject, total)
-    row[_SRV_DIFF_HOST] = _variety(counts, total)
+    row[_SRV_DIFF_HOST] = _variety(counts[DISTINCT], total)
 
     counts = surveys[_THIS_HOST]
     row[_HOST_COUNT] = total = counts[ALL] + 1
     row[_HOST_SERROR] = rate(counts[SYN_ERRORS] + syn, total)
     row[_HOST_RERROR] = rate(counts[REJECT_ERRORS] + reject, total)
-    row[_HOST_SAME_SRV], row[_HOST_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts, total)
+    row[_HOST_SAME_SRV], row[_HOST_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts[DISTINCT], total)
     row[_HOST_SAME_PORT] = rate(counts[SAME_PORT] + 1, total)
 
     others = surveys[_OTHER_HOSTS]
     row[_HOST_SRV_COUNT] = total = counts[SAME_SERVICE] + others[SAME_SERVICE] + 1
     row[_HOST_SRV_SERROR] = rate(counts[SERVICE_SYN_ERRORS] + others[SERVICE_SYN_ERRORS] + syn, total)
     row[_HOST_SRV_RERROR] = rate(counts[SERVICE_REJECT_ERRORS] + others[SERVICE_REJECT_ERRORS] + reject, total)
-    row[_HOST_DIFF_HOST] = _variety(others, total)
+    row[_HOST_DIFF_HOST] = _variety(others[SERVICE_HOSTS], total)
 
 
 @inlined
-def _variety(counts: np.ndarray, total: int) -> float:
-    return rate(counts[DISTINCT] + 1, total) if counts[DISTINCT] else 0.0
+def _variety(other_values: int, total: int) -> float:
+    return rate(other_values + 1, total) if other_values else 0.0
 
 
 class KddExtractor(HistoryExtractor):

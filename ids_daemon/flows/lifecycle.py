@@ -67,6 +67,7 @@ class Table(NamedTuple):
     free_slots: np.ndarray
     """A stack whose top is at `open_flows`."""
     looks: np.ndarray
+    sightings: np.ndarray
 
 
 @inlined
@@ -80,7 +81,7 @@ def idle_limit(state: Record, flow: Record) -> int:
 def retire(table: Table, flow: Record) -> None:
     """Let no more packets join the flow. It keeps its slot until its final look."""
     if not flow["state"] & RETIRED:
-        index.remove(table.cells, np.int64(flow["hash"]), np.int64(flow["slot"]))
+        index.remove(table.cells, np.int64(flow["hash"]), np.int64(flow["slot"]))  # type: ignore[arg-type]
         flow["state"] |= RETIRED
 
 

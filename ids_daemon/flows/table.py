@@ -9,7 +9,8 @@ import numpy as np
 from ids_daemon.capture.records import END, ICMP_ERROR, PACKET, QUOTE, REAL, SECOND, TICK, Record
 from ids_daemon.flows import index
 from ids_daemon.flows.clock import JUMP, TICK_LENGTH, reconcile
-from ids_daemon.flows.conversation import add_packet, begin, repeats_previous, starts_new_connection
+from ids_daemon.flows.conversation import add_packet, begin, starts_new_connection
+from ids_daemon.flows.duplicates import is_duplicate, new_sightings
 from ids_daemon.flows.lifecycle import (
     COUNTERS,
     FIRST_LOOK_TICKS,
@@ -51,6 +52,7 @@ class FlowTable:
             links=new_links(self.capacity),
             free_slots=np.arange(self.capacity, dtype=np.int32),
             looks=np.empty(LOOKS_PER_STEP, FLOW),
+            sightings=new_sightings(),
         )
         self.state = self._table.state[0]
         self.state["seed"] = secrets.randbits(64) if seed is None else seed
@@ -87,6 +89,8 @@ class FlowTable:
 
     def restart_clock(self) -> None:
         self.state["started"] = self.state["clock"] = self.state["tick"] = 0
+        if self.state["drop_duplicates"]:
+            self._table.sightings.fill(0)
 
     def counters(self) -> dict[str, int]:
         return {name: int(self.state[name]) for name in (*COUNTERS, "wild_timestamps", "clock_steps", "open_flows")}
@@ -130,7 +134,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
             if complains:
                 flows[slot]["state"] |= UNREACHABLE
             continue
-        if slot >= 0 and state["drop_duplicates"] and repeats_previous(flows[slot], packet, side, now):
+        if state["drop_duplicates"] and is_duplicate(table.sightings, packet, now):
             state["duplicates"] += 1
             complains = False
             continue
@@ -177,9 +181,7 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
     begin(flow, packet, now)
     flow["client"], flow["slot"], flow["hash"], flow["serial"] = client, slot, hashed, state["flows"]
     flow["shift"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
-    if state["drop_duplicates"]:
-        repeats_previous(flow, packet, 0, now)
-    index.insert(table.cells, hashed, np.int64(slot))
+    index.insert(table.cells, hashed, np.int64(slot))  # type: ignore[arg-type]
     set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_LOOK_TICKS)
     return slot
 
