@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,3 +38,13 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def pair(need):
+    """Two test hosts on a veth pair, with no route out."""
+    from tests.rig import Pair
+
+    need(os.geteuid() == 0 and shutil.which("ip"), "root and iproute2, for network namespaces")
+    with Pair() as hosts:
+        yield hosts

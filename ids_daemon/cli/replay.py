@@ -27,4 +27,4 @@ def command(
     from ids_daemon.config import load_config
 
     config = load_config(config_path)
-    replay(names, config, model_name or config.model, eve, summary, continuous)
+    replay(names, config, model_name or config.model or "default", eve, summary, continuous)

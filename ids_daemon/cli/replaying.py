@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -67,11 +66,10 @@ def _summary(engine: Engine, incidents: list[Incident]) -> dict[str, Any]:
 
 
 def _print(closed: dict[str, list[Incident]], figures: dict[str, Any]) -> None:
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     for name, incidents in closed.items():
         if name:
             click.echo(printable(name))
-        click.echo(incident_table(incidents, colour) + "\n")
+        click.echo(incident_table(incidents) + "\n")
     skipped = ", ".join(f"{count:,} {reason}" for reason, count in figures["skipped"].items())
     found, packets, flows = (counted(figures[noun + "s"], noun) for noun in ("incident", "packet", "flow"))
     click.echo(f"{found} in {packets} and {flows}" + (f" (skipped: {skipped})" if skipped else ""))

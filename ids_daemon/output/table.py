@@ -1,6 +1,8 @@
 """Incidents for a person at a terminal."""
 
+import os
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterable
 
@@ -8,30 +10,39 @@ import click
 
 from ids_daemon.detect.incident import Incident
 from ids_daemon.output.eve import moment
+from ids_daemon.output.settings import SEVERITY_NAMES
 from ids_daemon.text import printable
 
-SEVERITY_NAMES = {1: "high", 2: "medium", 3: "low", 4: "info"}
 _COLOURS = {1: "red", 2: "yellow"}
 _HEADINGS = ("START (UTC)", "SEVERITY", "CLASS", "ATTACKER", "VICTIM")
 _CAVEATS = {"proven": "", "unproven": "; addresses may be forged", "reflected": "; the sources are likely reflectors"}
 
 
-def incident_table(incidents: Iterable[Incident], colour: bool) -> str:
-    """The most severe first. Each has one line of columns, and its explanation below."""
-    ordered = sorted(incidents, key=lambda incident: (incident.severity, incident.start))
-    rows = [_cells(incident) for incident in ordered]
-    widths = [max(map(len, column)) for column in zip(_HEADINGS, *rows, strict=True)]
+def incident_table(incidents: Iterable[Incident], stored: bool = False) -> str:
+    """Each has one line of columns, and its explanation below.
+
+    The most severe come first. Stored ones come in order of time, and also show their id and whether they are open.
+    """
+    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    ordered = sorted(incidents, key=(lambda incident: incident.start) if stored else importance)
+    headings = (*_HEADINGS, "ID", "STATE") if stored else _HEADINGS
+    rows = [_cells(incident)[: len(headings)] for incident in ordered]
+    widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
     wrapper = textwrap.TextWrapper(shutil.get_terminal_size((120, 0)).columns, "    ", "    ")
 
     def line(cells: tuple[str, ...]) -> str:
         return "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
 
-    lines = [line(_HEADINGS)]
+    lines = [line(headings)]
     for incident, cells in zip(ordered, rows, strict=True):
         lines.append(click.style(line(cells), _COLOURS.get(incident.severity), bold=True) if colour else line(cells))
-        caveat = _CAVEATS[incident.origin] if incident.sources > 1 or incident.origin == "reflected" else ""
-        lines.append(wrapper.fill(printable(incident.explanation + caveat)))
+        lines.append(wrapper.fill(printable(explanation(incident))))
     return "\n".join(lines)
+
+
+def importance(incident: Incident) -> tuple[int, int]:
+    """A sort key that puts the most severe first."""
+    return incident.severity, incident.start
 
 
 def _cells(incident: Incident) -> tuple[str, ...]:
@@ -39,10 +50,28 @@ def _cells(incident: Incident) -> tuple[str, ...]:
         f"{moment(incident.start):%Y-%m-%d %H:%M:%S}",
         SEVERITY_NAMES[incident.severity],
         printable(incident.label),
-        _and_others(incident.flow.src_ip, incident.sources),
-        _and_others(incident.flow.dest_ip, incident.victims),
+        *parties(incident),
+        printable(incident.incident_id),
+        "closed" if incident.status == "closed" else "open",
     )
 
 
 def _and_others(address: str, count: int) -> str:
     return address if count == 1 else f"{address} +{count - 1:,}"
+
+
+def headline(incident: Incident) -> str:
+    """An incident in one sentence."""
+    attacker, victim = parties(incident)
+    what = f"{SEVERITY_NAMES[incident.severity]} {incident.label} from {attacker} to {victim}"
+    return printable(f"{what}: {explanation(incident)} (incident {incident.incident_id})")
+
+
+def parties(incident: Incident) -> tuple[str, str]:
+    return _and_others(incident.flow.src_ip, incident.sources), _and_others(incident.flow.dest_ip, incident.victims)
+
+
+def explanation(incident: Incident) -> str:
+    """With a warning where the attackers' addresses should not be trusted."""
+    doubtful = incident.sources > 1 or incident.origin == "reflected"
+    return incident.explanation + (_CAVEATS[incident.origin] if doubtful else "")

@@ -1,0 +1,171 @@
+"""Live interfaces as one stream of batches. Links may go down, vanish and return."""
+
+import logging
+import select
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ids_daemon.capture.bpf import compile_filter
+from ids_daemon.capture.decode import BATCH_PACKETS, Decoder
+from ids_daemon.capture.interfaces import has_ethernet_header, link_state, require_interface
+from ids_daemon.capture.merge import TimeMerge
+from ids_daemon.capture.records import SECOND, TICK, Batch, marker
+from ids_daemon.capture.ring import RETIRE_MILLISECONDS, Ring, packet_socket
+from ids_daemon.capture.settings import ANY, CaptureSettings
+from ids_daemon.errors import UserError
+
+log = logging.getLogger(__name__)
+
+LATENESS = 4 * RETIRE_MILLISECONDS * 1000
+"""In microseconds. Every packet older than this has been handed over by its ring."""
+_LONGEST_WAIT_MILLISECONDS = 250
+_GATHER_SECONDS = 0.01  # Larger batches cost less per packet.
+
+
+@dataclass
+class Link:
+    name: str
+    number: int
+    wanted: bool = True
+    state: str = ""
+    outages: int = 0
+    drops: int = 0
+    ring: Ring | None = None
+
+
+def validate(settings: CaptureSettings, already_open: Sequence[str] = ()) -> None:
+    """Refuse what capture could not start with, without opening anything."""
+    for name in settings.interfaces:
+        if not settings.wait_for_interfaces and name not in already_open:
+            require_interface(name)
+        ethernet = link_state(name) == "missing" or has_ethernet_header(name)
+        compile_filter(settings.filter, settings.snap_length, ethernet)
+    packet_socket().close()
+
+
+def wall_clock() -> int:
+    return time.time_ns() * SECOND // 10**9
+
+
+class LiveCapture:
+    """One thread iterates. Others may call `configure` and `stop`, and read `links`."""
+
+    def __init__(self, settings: CaptureSettings, decoder: Decoder) -> None:
+        self.links: list[Link] = []
+        """By the number that packets carry. A link keeps its place when it is no longer wanted."""
+        self._wanted = self._settings = settings
+        self._decoder, self._merge = decoder, TimeMerge()
+        self._stopping = threading.Event()
+        self._choose_links()
+        for link in self.links:
+            self._tend(link)
+            if link.state not in ("up", "without carrier", "down", "missing"):
+                raise UserError(f"{link.name} is {link.state}; check capture.ring_mb and capture.filter")
+
+    def configure(self, settings: CaptureSettings) -> None:
+        self._wanted = settings
+
+    def stop(self) -> None:
+        """Iteration ends once the packets that have arrived are handed on."""
+        self._stopping.set()
+
+    def __iter__(self) -> Iterator[Batch]:
+        """Yields at least four times a second: a TICK if there is no packet."""
+        next_tending = 0.0
+        try:
+            while not self._stopping.wait(_GATHER_SECONDS):
+                self._wait_for_block()
+                yield from self._round()
+                if time.monotonic() >= next_tending:
+                    next_tending = time.monotonic() + _LONGEST_WAIT_MILLISECONDS / 1000
+                    self._tend_links()
+            time.sleep(LATENESS / SECOND)
+            yield from self._round()
+            if rest := self._merge.release():
+                yield rest
+        finally:
+            for link in self.links:
+                self._close(link)
+
+    def _wait_for_block(self) -> None:
+        poll = select.poll()
+        for link in self.links:
+            if link.ring:
+                poll.register(link.ring, select.POLLIN)
+        poll.poll(_LONGEST_WAIT_MILLISECONDS)
+
+    def _round(self) -> Iterator[Batch]:
+        complete_until, silent = wall_clock() - LATENESS, True
+        for batch in self._in_order(complete_until):
+            silent = silent and not len(batch.packets)
+            yield batch
+        if silent:
+            yield marker(TICK, complete_until)
+
+    def _in_order(self, complete_until: int) -> Iterator[Batch]:
+        if len(self.links) == 1:
+            yield from self._read()
+            return
+        for batch in self._read():
+            self._merge.add(batch)
+        if merged := self._merge.release(complete_until, wall_clock()):
+            yield merged
+
+    def _read(self) -> Iterator[Batch]:
+        for link in self.links:
+            if link.ring:
+                for block, frames in link.ring.read():
+                    if len(frames) > self._decoder.room:
+                        yield self._decoder.take(more_to_come=True)
+                    self._decoder.add(block, frames)
+                link.drops += link.ring.new_drops()
+        if not self._decoder.empty:
+            yield self._decoder.take(more_to_come=self._decoder.room < BATCH_PACKETS and not self._stopping.is_set())
+
+    def _tend_links(self) -> None:
+        if self._wanted is not self._settings:
+            earlier, self._settings = self._settings, self._wanted
+            self._choose_links()
+            if (earlier.filter, earlier.snap_length) != (self._settings.filter, self._settings.snap_length):
+                for link in self.links:
+                    self._refilter(link)
+        for link in self.links:
+            self._tend(link)
+
+    def _choose_links(self) -> None:
+        for name in self._settings.interfaces:
+            if all(link.name != name for link in self.links):
+                self.links.append(Link(name, len(self.links)))
+        for link in self.links:
+            link.wanted = link.name in self._settings.interfaces
+
+    def _refilter(self, link: Link) -> None:
+        try:
+            if link.ring:
+                link.ring.set_filter(self._settings)
+        except (OSError, UserError):  # It is down, most likely. Opening it again says why.
+            self._close(link)
+
+    def _tend(self, link: Link) -> None:
+        if link.ring and not (link.wanted and link.ring.attached):
+            self._close(link)
+        state: str = link_state(link.name) if link.wanted else ""
+        if not link.ring and state in ("up", "without carrier"):
+            try:
+                link.ring = Ring(link.name, link.number, self._settings)
+            except (OSError, UserError) as error:
+                state = f"unusable ({getattr(error, 'strerror', None) or error})"
+        if state == "up" != link.state:
+            log.info("capturing on %s", "every interface" if link.name == ANY else link.name)
+        elif state and state != link.state:
+            link.outages += link.state in ("up", "")
+            log.warning("%s is %s; capture goes on when it is back", link.name, state)
+        link.state = state
+
+    def _close(self, link: Link) -> None:
+        if link.ring:
+            link.drops += link.ring.new_drops()
+            link.ring.close()
+            link.ring = None

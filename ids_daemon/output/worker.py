@@ -1,0 +1,156 @@
+"""A thread and a bounded queue for each sink, so that a slow or dead one stalls nothing else."""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING = 10_000
+MAX_WAITING_BULK = 64
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 60.0
+
+
+class SinkError(Exception):
+    """Sending failed and may work later. The message holds no secret."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RejectedError(SinkError):
+    """The receiver will never take these items."""
+
+
+class Sink:
+    batch = 1
+    """How many items `send` takes at once."""
+
+    def send(self, items: list[Any]) -> None:
+        """Deliver all of them, or raise."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """Let go of files and connections."""
+
+
+def reason(error: BaseException) -> str:
+    """Why a sink failed. An unforeseen error is named only by its type, as its text could quote a secret."""
+    if isinstance(error, OSError):
+        return error.strerror or str(error)
+    return str(error) if isinstance(error, SinkError) else type(error).__name__
+
+
+class Worker:
+    """Bulk items have their own queue, so that they never push out or hold up an alert."""
+
+    def __init__(self, name: str, sink: Sink, on_done: Callable[[str, list[Any]], None] = lambda *_: None) -> None:
+        """`on_done` is told of the items that have left the queue, whether delivered or given up."""
+        self.name = name
+        self.delivered = self.failures = self.lost = 0
+        self.failing = False
+        self._sink = self._next_sink = sink
+        self._on_done = on_done
+        self._items: deque[Any] = deque()
+        self._bulk: deque[Any] = deque()
+        self._sending = 0
+        self._stopping = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    @property
+    def waiting(self) -> int:
+        return len(self._items) + len(self._bulk) + self._sending
+
+    def put(self, item: Any) -> None:
+        """When the queue is full, its oldest item is given up."""
+        with self._changed:
+            self._items.append(item)
+            if len(self._items) > MAX_WAITING:
+                self.lost += 1
+                self._on_done(self.name, [self._items.popleft()])
+            self._changed.notify()
+
+    def offer(self, item: Any) -> bool:
+        """Queue a bulk item, if there is room."""
+        with self._changed:
+            if len(self._bulk) >= MAX_WAITING_BULK:
+                return False
+            self._bulk.append(item)
+            self._changed.notify()
+        return True
+
+    def replace(self, sink: Sink) -> None:
+        """What waits goes to the new sink, at once."""
+        with self._changed:
+            self._next_sink = sink
+            self._changed.notify()
+
+    def stop(self) -> None:
+        """The thread ends when nothing waits, or at the next failure."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify()
+
+    def join(self, deadline: float) -> None:
+        self._thread.join(deadline - time.monotonic())
+
+    def _run(self) -> None:
+        while items := self._take():
+            if not self._send_with_retries(items):
+                break
+            self._on_done(self.name, items)
+            self._sending = 0
+        self._sink.close()
+
+    def _take(self) -> list[Any]:
+        with self._changed:
+            while not (self._items or self._bulk or self._stopping):
+                self._change_sink()
+                self._changed.wait()
+            queue, most = (self._items, self._sink.batch) if self._items else (self._bulk, 1)
+            items = list(islice(queue, most))
+            self._sending = len(items)
+            for _ in items:
+                queue.popleft()
+            return items
+
+    def _change_sink(self) -> None:
+        if self._next_sink is not self._sink:
+            self._sink.close()
+            self._sink = self._next_sink
+
+    def _send_with_retries(self, items: list[Any]) -> bool:
+        pause = FIRST_RETRY_SECONDS
+        while True:
+            self._change_sink()
+            try:
+                self._sink.send(items)
+            except RejectedError as error:
+                self._note_failure(error, "the alert is given up")
+                self.lost += len(items)
+                return True
+            except Exception as error:  # Whatever went wrong, the thread must live to try again.
+                self._note_failure(error, "detection goes on, and what waits is tried again")
+                with self._changed:
+                    if self._stopping:
+                        return False
+                    seconds = max(pause, getattr(error, "retry_after", 0))
+                    self._changed.wait_for(lambda: self._stopping or self._next_sink is not self._sink, seconds)
+                pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+            else:
+                if self.failing:
+                    log.info("%s works again", self.name)
+                self.delivered, self.failing = self.delivered + len(items), False
+                return True
+
+    def _note_failure(self, error: Exception, outlook: str) -> None:
+        if not self.failing:
+            log.warning("%s fails: %s; %s", self.name, reason(error), outlook)
+        self.failures, self.failing = self.failures + 1, True

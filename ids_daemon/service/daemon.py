@@ -1,0 +1,145 @@
+"""The daemon: its start, its loop, reloads and its stop."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
+from ids_daemon.capture.live import LiveCapture, validate, wall_clock
+from ids_daemon.config import Config
+from ids_daemon.engine import Engine
+from ids_daemon.errors import UserError
+from ids_daemon.service.endpoint import Endpoint
+from ids_daemon.service.feed import Feed
+from ids_daemon.service.metrics import Metrics
+from ids_daemon.service.notify import Supervisor
+from ids_daemon.service.options import Options, keep_startup_settings
+from ids_daemon.service.outputs import create_eve_file
+from ids_daemon.service.prepare import new_decoder, prepare_engine
+from ids_daemon.service.sensor import Sensor
+from ids_daemon.service.signals import Signals
+from ids_daemon.service.state import StateDirectory
+from ids_daemon.service.vitals import Vitals
+
+log = logging.getLogger(__name__)
+
+
+def run_daemon(options: Options, signals: Signals) -> None:
+    """Cheap checks come first and capture comes last, so that mistakes show at once and no packet waits."""
+    config, supervisor = options.config(), Supervisor()
+    validate(config.capture)
+    with ExitStack() as stack:
+        stack.enter_context(StateDirectory.of(config).owned())
+        create_eve_file(config)
+        endpoint = stack.enter_context(Endpoint(config.metrics.address)) if config.metrics.enabled else None
+        supervisor.status("loading the model and compiling")
+        daemon = Daemon(options, config, signals, supervisor)
+        signals.work_to_flush = True
+        if endpoint:
+            stack.enter_context(endpoint.serving(daemon.metrics.registry, daemon.vitals.capture_faults))
+        daemon.run()
+
+
+class Daemon:
+    def __init__(self, options: Options, config: Config, signals: Signals, supervisor: Supervisor) -> None:
+        self._options, self._signals, self._supervisor = options, signals, supervisor
+        self._sensor = Sensor(config, prepare_engine(config), lambda number: self._capture.links[number].name)
+        self._capture: LiveCapture = LiveCapture(config.capture, new_decoder(config))
+        self._feed = Feed(self._capture)
+        self.vitals = Vitals(self._sensor, self._capture, self._feed)
+        self.metrics = Metrics(self.vitals)
+        self._loader = ThreadPoolExecutor(1, "reload")
+        self._loading: Future[tuple[Config, Engine]] | None = None
+        self._reported = {"drops": 0, "clock_steps": 0, "evictions": 0}
+        self._chores: dict[Callable[[], float], float] = dict.fromkeys(
+            (self._show_status, self._report_losses, self._close_leftovers, self._write_stats, self._tidy_store), 0
+        )
+        """Each returns the seconds until its next turn, and is kept with the time of that."""
+
+    def run(self) -> None:
+        log.info("ready, with the model %s", self._sensor.engine.detector.model.identity)
+        self._supervisor.ready()
+        try:
+            for batch, read_at in self._feed:
+                self._sensor.process(batch, self._feed.overloaded)
+                self.vitals.last_batch = now = time.monotonic()
+                self.metrics.delay.observe(now - read_at)
+                self._supervisor.alive()
+                self._follow_signals()
+                for chore, due in self._chores.items():
+                    if now >= due:
+                        self._chores[chore] = now + chore()
+        finally:
+            self._supervisor.stopping()
+            self._sensor.finish()
+        log.info("stopped after %s", self.vitals.totals())
+
+    def _follow_signals(self) -> None:
+        if self._signals.stop:
+            self._capture.stop()
+        elif self._loading and self._loading.done():
+            loading, self._loading = self._loading, None
+            self._finish_reload(loading)
+        elif self._signals.reload and not self._loading:
+            self._signals.reload = False
+            self._supervisor.reloading()
+            self._loading = self._loader.submit(self._load)
+
+    def _load(self) -> tuple[Config, Engine]:
+        """Runs beside the packet path, which goes on with the old config and model."""
+        config, need_restart = keep_startup_settings(self._options.config(), self._sensor.config)
+        validate(config.capture, already_open=self._sensor.config.capture.interfaces)
+        create_eve_file(config)
+        engine = prepare_engine(config)
+        if need_restart:
+            log.warning("a change to %s takes effect only at the next restart", ", ".join(need_restart))
+        return config, engine
+
+    def _finish_reload(self, loading: Future[tuple[Config, Engine]]) -> None:
+        if error := loading.exception():
+            self.vitals.refusal = str(error) if isinstance(error, UserError) else repr(error)
+            self.vitals.refused_reloads += 1
+            self._sensor.outputs.configure(self._sensor.config)  # logrotate may be who sent the signal.
+            log.error("reload refused, so the old config and model stay: %s", self.vitals.refusal)
+        else:
+            config, engine = loading.result()
+            self._sensor.reconfigure(config, engine)
+            self._capture.configure(config.capture)
+            self._chores[self._write_stats] = 0
+            self.vitals.reloads, self.vitals.refusal = self.vitals.reloads + 1, ""
+            log.info("reloaded, with the model %s", engine.detector.model.identity)
+        self._show_status()
+        self._supervisor.ready()
+
+    def _show_status(self) -> float:
+        self._supervisor.status(self.vitals.status())
+        return 5
+
+    def _report_losses(self) -> float:
+        """At most one line a minute for each kind, so that an attack cannot flood the log."""
+        totals = {**self._sensor.engine.meter.counters(), "drops": self.vitals.drops}
+        messages = {
+            "drops": "the kernel dropped %d packets; raise capture.ring_mb or narrow capture.filter",
+            "evictions": "the flow table was full, so %d flows were scored early; raise flows.capacity",
+            "clock_steps": "the clock was set back (%d times); open flows and incidents go on",
+        }
+        news = {name: totals[name] - seen for name, seen in self._reported.items() if totals[name] > seen}
+        for name, count in news.items():
+            log.warning(messages[name], count)
+            self._reported[name] += count
+        return 60 if news else 1
+
+    def _close_leftovers(self) -> float:
+        self._sensor.close_leftovers(wall_clock())
+        return 5
+
+    def _write_stats(self) -> float:
+        seconds = self._sensor.config.eve.stats_seconds
+        if seconds and not self._sensor.outputs.offer_to_eve(self.vitals.stats_event()):
+            self._sensor.shed["stats_events"] += 1
+        return seconds or float("inf")
+
+    def _tidy_store(self) -> float:
+        self._sensor.outputs.tidy()
+        return 3_600

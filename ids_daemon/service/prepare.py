@@ -1,0 +1,71 @@
+"""Building an engine that is ready for the packet path: validated, and with nothing left to compile."""
+
+import logging
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numba.core.event
+import numpy as np
+
+from ids_daemon.capture.decode import Decoder
+from ids_daemon.capture.heads import KeepingDecoder
+from ids_daemon.capture.interfaces import own_addresses
+from ids_daemon.capture.links import LINKTYPE_RAW
+from ids_daemon.capture.records import FRAME, SECOND, UDP
+from ids_daemon.capture.ring import find_frames
+from ids_daemon.config import Config
+from ids_daemon.engine import Engine
+from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.model.file import load_model
+from ids_daemon.output.evidence import EvidenceRecorder
+from ids_daemon.service.link_quality import LinkQuality
+from ids_daemon.service.state import StateDirectory
+
+log = logging.getLogger(__name__)
+
+_EMPTY_DATAGRAM = struct.pack(">BxH5xB2x8xHHH2x", 0x45, 28, UDP, 1, 2, 8)
+
+
+def new_decoder(config: Config) -> Decoder:
+    return KeepingDecoder(config.evidence.payload_bytes) if config.evidence.packets else Decoder()
+
+
+def prepare_engine(config: Config) -> Engine:
+    model = load_model(StateDirectory.of(config).model(config))
+    with _announcing_compilation():
+        engine = Engine(model, config.flows, config.detection, own_addresses())
+        _rehearse(Engine(model, FlowSettings(capacity=64, window_capacity=64), config.detection), config)
+    return engine
+
+
+def _rehearse(engine: Engine, config: Config) -> None:
+    """Send one packet through every kernel."""
+    frames = np.zeros(1, FRAME)
+    find_frames(np.zeros(64, np.uint8), frames, True, 0)
+    frames["time"], frames["captured"], frames["link"] = SECOND, len(_EMPTY_DATAGRAM), LINKTYPE_RAW
+    decoder, quality = new_decoder(config), LinkQuality()
+    decoder.add(np.frombuffer(_EMPTY_DATAGRAM, np.uint8).copy(), frames)
+    batch = decoder.take()
+    EvidenceRecorder(config.evidence).rehearse(batch)
+    quality.count_packets(batch)
+    engine.observers.append(quality.count_flows)
+    list(engine.run([batch]))
+
+
+class _Announcer(numba.core.event.Listener):
+    said = False
+
+    def on_start(self, event: numba.core.event.Event) -> None:
+        if not self.said:
+            self.said = True
+            log.info("compiling the packet path; this happens once after each install or upgrade")
+
+    def on_end(self, event: numba.core.event.Event) -> None:
+        pass
+
+
+@contextmanager
+def _announcing_compilation() -> Iterator[None]:
+    with numba.core.event.install_listener("numba:compile", _Announcer()):
+        yield

@@ -1,0 +1,81 @@
+"""What the daemon does with each batch: detect, gather evidence, and report. It knows no signals and no sockets."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from ids_daemon.capture.records import Batch
+from ids_daemon.config import Config
+from ids_daemon.detect.incident import Incident
+from ids_daemon.engine import Engine
+from ids_daemon.features.extractor import Rows
+from ids_daemon.output.evidence import EvidenceRecorder
+from ids_daemon.output.flow_events import FinishedFlows
+from ids_daemon.output.notice import Notice
+from ids_daemon.output.settings import SEVERITY_NAMES
+from ids_daemon.service.link_quality import LinkQuality
+from ids_daemon.service.outputs import Outputs
+from ids_daemon.service.resume import Resumption
+
+
+class Sensor:
+    def __init__(self, config: Config, engine: Engine, interface_name: Callable[[int], str]) -> None:
+        self.config, self.engine = config, engine
+        self.outputs, self.quality = Outputs(config), LinkQuality()
+        self.by_class: Counter[str] = Counter()
+        self.by_severity = Counter(dict.fromkeys(SEVERITY_NAMES.values(), 0))
+        self.shed = Counter(evidence_packets=0, flow_events=0, stats_events=0)
+        self._interface_name = interface_name
+        self._evidence = EvidenceRecorder(config.evidence)
+        self._resumption = Resumption(self.outputs.unfinished, engine.detector.model.manifest.classes)
+        self._overloaded = False
+        engine.observers += [self.quality.count_flows, self._log_flows]
+
+    def process(self, batch: Batch, overloaded: bool = False) -> None:
+        """Under overload, evidence and flow events give way to detection."""
+        self._overloaded = overloaded
+        self.quality.count_packets(batch)
+        if not overloaded:
+            self._evidence.remember(batch)
+        elif batch.heads is not None:
+            self.shed["evidence_packets"] += len(batch.heads)
+        self._report(self.engine.process(batch))
+
+    def reconfigure(self, config: Config, engine: Engine) -> None:
+        self._report(engine.take_over(self.engine))
+        self.config, self.engine = config, engine
+        self.outputs.configure(config)
+
+    def close_leftovers(self, now: int) -> None:
+        """Close the incidents of an earlier run that have not gone on."""
+        for notice in self._resumption.ended(now):
+            if notice.incident.status == "closed":  # The sinks heard of that at the stop.
+                self.outputs.keep(notice)
+            else:
+                self.outputs.publish(Notice(replace(notice.incident, status="closed", time=now), notice.origin))
+
+    def finish(self) -> None:
+        self._overloaded = False
+        self._report(self.engine.finish(), interrupted=True)
+        self.outputs.close()
+
+    def _origin(self, interface: int) -> dict[str, str]:
+        return {"host": self.config.host, "in_iface": self._interface_name(interface)}
+
+    def _report(self, incidents: Iterable[Incident], interrupted: bool = False) -> None:
+        for incident in incidents:
+            resumed = self._resumption.continued(incident)
+            evidence = None if resumed else self._evidence.pcap(incident)  # A resumed one keeps its first packets.
+            notice = Notice(resumed or incident, self._origin(incident.flow.interface), evidence)
+            notice.interrupted = interrupted
+            if notice.is_alert:
+                self.by_class[incident.label] += 1
+                self.by_severity[SEVERITY_NAMES[incident.severity]] += 1
+            self.outputs.publish(notice)
+
+    def _log_flows(self, rows: Rows) -> None:
+        if self.config.eve.flows:
+            finished = FinishedFlows.among(rows.looks, self._origin)
+            if len(finished.looks) and (self._overloaded or not self.outputs.offer_to_eve(finished)):
+                self.shed["flow_events"] += len(finished.looks)

@@ -1,0 +1,100 @@
+"""The state directory: where it is, what lies in it, and which daemon has it."""
+
+import fcntl
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ids_daemon.config import Config
+from ids_daemon.errors import UserError
+from ids_daemon.files import whole_output
+
+log = logging.getLogger(__name__)
+
+SERVICE_STATE = Path("/var/lib/ids-daemon")
+_LOCK_PATIENCE = 10  # Tenths of a second. `running_pid` holds the lock for an instant.
+
+
+@dataclass(frozen=True)
+class StateDirectory:
+    path: Path
+
+    @classmethod
+    def of(cls, config: Config) -> "StateDirectory":
+        if named := config.state_dir or os.environ.get("STATE_DIRECTORY"):
+            return cls(Path(named).expanduser())
+        if os.geteuid() == 0 or os.access(SERVICE_STATE, os.R_OK):
+            return cls(SERVICE_STATE)
+        return cls(Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "ids-daemon")
+
+    @property
+    def active_model(self) -> Path:
+        return self.path / "active.model"
+
+    @property
+    def pid_file(self) -> Path:
+        return self.path / "daemon.pid"
+
+    def model(self, config: Config) -> str | Path:
+        """What the daemon loads."""
+        return config.model or (self.active_model if os.path.lexists(self.active_model) else "default")
+
+    def eve_file(self, config: Config) -> str:
+        if config.eve.file:
+            return config.eve.file if config.eve.file == "-" else str(Path(config.eve.file).expanduser())
+        return str(Path(os.environ.get("LOGS_DIRECTORY") or self.path) / "eve.json")
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(0o750, parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"cannot create {self.path}: {error.strerror}; name another with --state-dir") from error
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """Be its only daemon. The lock is on the directory itself, which works even if that is read-only."""
+        self.create()
+        with self._descriptor() as descriptor:
+            for _ in range(_LOCK_PATIENCE):
+                if _locked(descriptor):
+                    break
+                time.sleep(0.1)
+            else:
+                raise UserError(f"another ids-daemon uses {self.path}; stop it, or give this one its own --state-dir")
+            try:
+                with whole_output(self.pid_file) as stream:
+                    stream.write(b"%d\n" % os.getpid())
+            except (OSError, UserError):
+                log.warning("cannot write in %s; check its permissions and the free space", self.path)
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    self.pid_file.unlink()
+
+    def running_pid(self) -> int | None:
+        """The daemon that has this directory. A pid file that a killed one left is not believed."""
+        with suppress(OSError, ValueError), self._descriptor() as descriptor:
+            return None if _locked(descriptor) else int(self.pid_file.read_text())
+        return None
+
+    @contextmanager
+    def _descriptor(self) -> Iterator[int]:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _locked(descriptor: int) -> bool:
+    """Take the lock, if it is free."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
