@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
@@ -35,12 +35,13 @@ class CaptureFile:
         self.damage: str | None = None
         self.links: set[int] = set()
         self.bytes_read = 0
+        self.new_decoder: Callable[[int], Decoder] = Decoder
         self._batch_packets = batch_packets
 
     def __iter__(self) -> Iterator[Batch]:
         with self._open() as file:
             regular = file.seekable()
-            decoder = Decoder(self._batch_packets)
+            decoder = self.new_decoder(self._batch_packets)
             try:
                 for _ in self._decode(decompressed(file), decoder, flush_each_read=not regular):
                     self.bytes_read = file.tell() if regular else 0
@@ -72,8 +73,10 @@ class CaptureFile:
         framing = self._framing(magic)
         self.links = framing.links
         buffer, frames = np.empty(_READ_BYTES, np.uint8), np.empty(self._batch_packets, FRAME)
-        buffer[:4], filled = np.frombuffer(magic, np.uint8), 4
-        while received := stream.readinto1(buffer.data[filled:]):
+        # read1 empties the stream's own buffer, whose bytes readinto1 would lose if it then met a cut.
+        head = magic + stream.read1(_READ_BYTES - len(magic))
+        buffer[: len(head)], filled, received = np.frombuffer(head, np.uint8), 0, len(head)
+        while received:
             data, at = buffer[: filled + received], 0
             while (split := framing.split(data, at, frames[: decoder.room])).at != at:
                 decoder.add(data, frames[: split.frames])
@@ -86,6 +89,7 @@ class CaptureFile:
             if filled == len(buffer):  # The formats' limits bound this growth.
                 buffer = np.empty(2 * filled, np.uint8)
             buffer[:filled] = data[at:]
+            received = stream.readinto1(buffer.data[filled:])
         self.cut_off = filled > 0
 
     def _framing(self, magic: bytes) -> Framing:

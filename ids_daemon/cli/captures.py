@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.links import SUPPORTED_LINKTYPES
 from ids_daemon.capture.records import SKIP_REASONS, Batch, Tally
@@ -36,10 +37,11 @@ class Captures:
             if Path(output).is_file() and any(path.samefile(output) for path in self._paths):
                 raise UserError(f"{output} is one of the captures; name another file for the output")
 
-    def read(self, name: str) -> Iterator[Batch]:
+    def read(self, name: str, new_decoder: Callable[[int], Decoder] = Decoder) -> Iterator[Batch]:
         latest = None
         for file in self._files[name]:
             capture, tallies, earlier_end = CaptureFile(file), np.zeros(len(Tally), np.int64), latest
+            capture.new_decoder = new_decoder
             for batch in capture:
                 tallies += batch.tallies
                 if len(times := batch.packets["time"]):
