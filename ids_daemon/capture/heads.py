@@ -13,10 +13,15 @@ def head_type(payload_bytes: int) -> np.dtype:
     return np.dtype([("link", "u2"), ("length", "u2"), ("bytes", "u1", _HEADER_BYTES + payload_bytes)])
 
 
-class KeepingDecoder(Decoder):
+def decoder_for(kept_payload: int | None, batch_packets: int = BATCH_PACKETS) -> Decoder:
+    """None keeps no bytes at all."""
+    return Decoder(batch_packets) if kept_payload is None else _KeepingDecoder(kept_payload, batch_packets)
+
+
+class _KeepingDecoder(Decoder):
     """Its batches have `heads`: each packet's headers and this much of its payload."""
 
-    def __init__(self, payload_bytes: int, batch_packets: int = BATCH_PACKETS) -> None:
+    def __init__(self, payload_bytes: int, batch_packets: int) -> None:
         super().__init__(batch_packets)
         self._payload_bytes = payload_bytes
         self._heads = np.empty(len(self._packets), head_type(payload_bytes))

@@ -38,11 +38,14 @@ class Link:
 def validate(settings: CaptureSettings, already_open: Sequence[str] = ()) -> None:
     """Refuse what capture could not start with, without opening anything."""
     for name in settings.interfaces:
-        if not settings.wait_for_interfaces and name not in already_open:
-            require_interface(name)
-        ethernet = link_state(name) == "missing" or has_ethernet_header(name)
-        compile_filter(settings.filter, settings.snap_length, ethernet)
+        validate_interface(name, settings, must_exist=not settings.wait_for_interfaces and name not in already_open)
     packet_socket().close()
+
+
+def validate_interface(name: str, settings: CaptureSettings, must_exist: bool) -> None:
+    if must_exist:
+        require_interface(name)
+    compile_filter(settings.filter, settings.snap_length, link_state(name) == "missing" or has_ethernet_header(name))
 
 
 def wall_clock() -> int:

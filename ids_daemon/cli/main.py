@@ -10,7 +10,18 @@ import click
 from ids_daemon.errors import UserError
 from ids_daemon.text import printable
 
-COMMANDS = ("replay", "run", "flows", "train", "evaluate", "benchmark", "model")
+COMMANDS = (
+    "replay",
+    "run",
+    "check",
+    "install-service",
+    "incidents",
+    "flows",
+    "train",
+    "evaluate",
+    "benchmark",
+    "model",
+)
 
 
 class _Commands(click.Group):

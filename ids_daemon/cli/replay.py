@@ -11,6 +11,8 @@ import click
 @click.option("--model", "model_name", metavar="M", help="A model file or a shipped name.  [default: default]")
 @click.option("--eve", metavar="FILE", help="Write the events as EVE JSON; - is standard output.")
 @click.option("--summary", metavar="FILE", help="Write the totals as JSON; - is standard output.")
+@click.option("--report", metavar="FILE", help="Write one self-contained HTML page; - is standard output.")
+@click.option("--state-dir", type=click.Path(path_type=Path), metavar="DIR", help="Keep incidents and evidence here.")
 @click.option("--continuous", is_flag=True, help="Treat the captures as one, instead of starting afresh with each.")
 def command(
     names: tuple[str, ...],
@@ -18,13 +20,16 @@ def command(
     model_name: str | None,
     eve: str | None,
     summary: str | None,
+    report: str | None,
+    state_dir: Path | None,
     continuous: bool,
 ) -> None:
     """Find the incidents in pcap or pcapng captures. - is standard input."""
-    if eve == summary == "-":
-        raise click.UsageError("only one of --eve and --summary can be standard output")
-    from ids_daemon.cli.replaying import replay
+    outputs = [name if name == "-" else Path(name).absolute() for name in (eve, summary, report) if name]
+    if any(outputs.count(name) > 1 for name in outputs if name != Path("/dev/null")):
+        raise click.UsageError("two of --eve, --summary and --report name the same output; give each its own")
+    from ids_daemon.cli.replaying import Targets, replay
     from ids_daemon.config import load_config
 
     config = load_config(config_path)
-    replay(names, config, model_name or config.model or "default", eve, summary, continuous)
+    replay(names, config, model_name or config.model or "default", Targets(eve, summary, report, state_dir), continuous)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 
-def check_interfaces(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+def _check_interfaces(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
     from ids_daemon.capture.settings import CaptureSettings
 
     try:
@@ -28,20 +28,23 @@ def _check_address(context: click.Context, option: click.Parameter, address: str
     return address
 
 
+interface_option = click.option(
+    "-i",
+    "--interface",
+    "interfaces",
+    metavar="IFACE",
+    multiple=True,
+    callback=_check_interfaces,
+    help="May be repeated, or be `any`.  [default: that of the default route]",
+)
+
+
 def daemon_options(command: Callable[..., None]) -> Callable[..., None]:
     """The fields of `service.options.Options`."""
     for option in reversed(
         [
             click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="A config file."),
-            click.option(
-                "-i",
-                "--interface",
-                "interfaces",
-                metavar="IFACE",
-                multiple=True,
-                callback=check_interfaces,
-                help="May be repeated, or be `any`.  [default: that of the default route]",
-            ),
+            interface_option,
             click.option("--model", metavar="M", help="A model file or a shipped name."),
             click.option("--eve", metavar="FILE", help="Append the events here; - is standard output."),
             click.option(

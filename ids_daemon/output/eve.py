@@ -23,6 +23,11 @@ def timestamp(microseconds: int) -> str:
     return moment(microseconds).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
 
 
+def utc(microseconds: int) -> str:
+    """For people."""
+    return f"{moment(microseconds):%Y-%m-%d %H:%M:%S} UTC"
+
+
 def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]:
     """`origin` says where it was seen: `host`, and `in_iface` or `pcap_filename`."""
     return {

@@ -87,6 +87,10 @@ class EvidenceSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     payload_bytes: Annotated[int, Meta(ge=0, le=1_500)] = 0
     budget_mb: Megabytes = 256
 
+    @property
+    def kept_payload(self) -> int | None:
+        return self.payload_bytes if self.packets else None
+
 
 class MetricsSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     enabled: bool = True

@@ -16,8 +16,10 @@ import msgspec
 from ids_daemon.detect.incident import Incident
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
+from ids_daemon.output.eve import utc
 from ids_daemon.output.notice import Notice
-from ids_daemon.output.settings import MEGABYTE, EvidenceSettings, StoreSettings
+from ids_daemon.output.settings import MEGABYTE, SEVERITY_NAMES, EvidenceSettings, StoreSettings
+from ids_daemon.text import printable
 
 FORMAT_VERSION = 1
 STORE_NAME = "incidents.db"
@@ -78,6 +80,18 @@ class Query:
     only_open: bool = False
     limit: int | None = None
 
+    def in_words(self) -> str:
+        conditions = {
+            "open": self.only_open and "now",
+            "of class": " or ".join(self.classes),
+            "of severity at least": self.severity and SEVERITY_NAMES[self.severity],
+            "involving": self.network,
+            "since": self.since and utc(max(self.since, 0)),
+            "until": self.until and utc(max(self.until, 0)),
+        }
+        chosen = ", ".join(f"{words} {value}" for words, value in conditions.items() if value)
+        return f"Incidents {chosen}" if chosen else "Every stored incident"
+
 
 class IncidentStore:
     def __init__(self, folder: Path, writable: bool = False) -> None:
@@ -107,11 +121,26 @@ class IncidentStore:
             self._prune(limits, evidence)
         return unsaved
 
-    def find(self, query: Query) -> list[Notice]:
-        """The latest to start come first."""
+    def find(self, query: Query, most_severe: bool = False) -> list[Notice]:
+        """The latest to start come first, if asked within each severity."""
+        order = "severity, start DESC, id" if most_severe else "start DESC, id"
         where, values = self._conditions(query)
         limit = -1 if query.limit is None else query.limit
-        return self._notices(f"FROM incidents WHERE {where} ORDER BY start DESC, id LIMIT ?", *values, limit)
+        return self._notices(f"FROM incidents WHERE {where} ORDER BY {order} LIMIT ?", *values, limit)
+
+    def one(self, id_prefix: str) -> Notice:
+        found = self.find(Query(id_prefix=printable(id_prefix.lower()) or "none", limit=2))
+        if len(found) != 1:
+            many = "several incidents have an id that starts" if found else "no incident has the id"
+            raise UserError(f"{many} {id_prefix}; `ids-daemon incidents list` shows the ids")
+        return found[0]
+
+    def verify(self) -> None:
+        """Read every page, and raise if one is damaged."""
+        with self._explained():
+            (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
+        if verdict != "ok":
+            raise DamagedStoreError(f"{self.path} is damaged; stop the daemon and move it away")
 
     def count(self, query: Query) -> int:
         where, values = self._conditions(query)
@@ -202,7 +231,7 @@ class IncidentStore:
             first, last = _packed(str(query.network[0])), _packed(str(query.network[-1]))
             self._db.create_function("involves", 1, lambda addresses: _any_between(addresses, first, last))
             conditions.append("involves(addresses)")
-        return " AND ".join(conditions), [*given.values(), *query.classes]
+        return " AND ".join(conditions), [*given.values(), *map(printable, query.classes)]
 
     def _record(self, notice: Notice) -> None:
         incident = notice.incident

@@ -5,13 +5,15 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
 from ids_daemon.detect.incident import Incident
-from ids_daemon.output.eve import moment
+from ids_daemon.output.eve import moment, utc
+from ids_daemon.output.notice import Notice
 from ids_daemon.output.settings import SEVERITY_NAMES
-from ids_daemon.text import printable
+from ids_daemon.text import counted, printable
 
 _COLOURS = {1: "red", 2: "yellow"}
 _HEADINGS = ("START (UTC)", "SEVERITY", "CLASS", "ATTACKER", "VICTIM")
@@ -43,6 +45,39 @@ def incident_table(incidents: Iterable[Incident], stored: bool = False) -> str:
 def importance(incident: Incident) -> tuple[int, int]:
     """A sort key that puts the most severe first."""
     return incident.severity, incident.start
+
+
+def most_important(notices: Iterable[Notice], count: int) -> list[Notice]:
+    return sorted(notices, key=lambda notice: importance(notice.incident))[:count]
+
+
+def incident_details(notice: Notice, evidence: Path | None) -> str:
+    incident = notice.incident
+    attackers = [
+        f"{source.ip} ({counted(source.packets, 'packet')}, {'' if source.handshake else 'no '}handshake)"
+        for source in incident.top_sources
+    ]
+    victims = [f"{victim.ip} ({counted(victim.packets, 'packet')})" for victim in incident.top_victims]
+    facts = {
+        "incident": [f"{incident.incident_id} ({'closed' if incident.status == 'closed' else 'open'})"],
+        "class": [f"{incident.label} (ATT&CK {incident.attack_id})" if incident.attack_id else incident.label],
+        "severity": [f"{SEVERITY_NAMES[incident.severity]} ({incident.direction})"],
+        "why": [explanation(incident)],
+        "start": [utc(incident.start)],
+        "last seen": [utc(incident.last)],
+        "attackers": attackers + _the_rest(incident.sources - len(attackers)),
+        "victims": victims + _the_rest(incident.victims - len(victims)),
+        "traffic": [f"{counted(incident.flows, 'flow')}, {counted(incident.payload_bytes, 'payload byte')}"],
+        "seen by": [", ".join(notice.origin.values())],
+        "model": [f"{incident.model} (confidence {incident.confidence:.2f})"],
+        "evidence": [str(evidence or "none")],
+    }
+    rows = (("" if number else name, line) for name, lines in facts.items() for number, line in enumerate(lines))
+    return "\n".join(f"{name:11}{printable(line)}" for name, line in rows)
+
+
+def _the_rest(count: int) -> list[str]:
+    return [f"and {count:,} more"] if count > 0 else []
 
 
 def _cells(incident: Incident) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
+from ids_daemon.capture.heads import decoder_for
 from ids_daemon.capture.live import LiveCapture, validate, wall_clock
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
@@ -16,7 +17,7 @@ from ids_daemon.service.metrics import Metrics
 from ids_daemon.service.notify import Supervisor
 from ids_daemon.service.options import Options, keep_startup_settings
 from ids_daemon.service.outputs import create_eve_file
-from ids_daemon.service.prepare import new_decoder, prepare_engine
+from ids_daemon.service.prepare import prepare_engine
 from ids_daemon.service.sensor import Sensor
 from ids_daemon.service.signals import Signals
 from ids_daemon.service.state import StateDirectory
@@ -45,7 +46,7 @@ class Daemon:
     def __init__(self, options: Options, config: Config, signals: Signals, supervisor: Supervisor) -> None:
         self._options, self._signals, self._supervisor = options, signals, supervisor
         self._sensor = Sensor(config, prepare_engine(config), lambda number: self._capture.links[number].name)
-        self._capture: LiveCapture = LiveCapture(config.capture, new_decoder(config))
+        self._capture: LiveCapture = LiveCapture(config.capture, decoder_for(config.evidence.kept_payload))
         self._feed = Feed(self._capture)
         self.vitals = Vitals(self._sensor, self._capture, self._feed)
         self.metrics = Metrics(self.vitals)

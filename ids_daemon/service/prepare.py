@@ -8,8 +8,7 @@ from contextlib import contextmanager
 import numba.core.event
 import numpy as np
 
-from ids_daemon.capture.decode import Decoder
-from ids_daemon.capture.heads import KeepingDecoder
+from ids_daemon.capture.heads import decoder_for
 from ids_daemon.capture.interfaces import own_addresses
 from ids_daemon.capture.links import LINKTYPE_RAW
 from ids_daemon.capture.records import FRAME, SECOND, UDP
@@ -27,10 +26,6 @@ log = logging.getLogger(__name__)
 _EMPTY_DATAGRAM = struct.pack(">BxH5xB2x8xHHH2x", 0x45, 28, UDP, 1, 2, 8)
 
 
-def new_decoder(config: Config) -> Decoder:
-    return KeepingDecoder(config.evidence.payload_bytes) if config.evidence.packets else Decoder()
-
-
 def prepare_engine(config: Config) -> Engine:
     model = load_model(StateDirectory.of(config).model(config))
     with _announcing_compilation():
@@ -44,7 +39,7 @@ def _rehearse(engine: Engine, config: Config) -> None:
     frames = np.zeros(1, FRAME)
     find_frames(np.zeros(64, np.uint8), frames, True, 0)
     frames["time"], frames["captured"], frames["link"] = SECOND, len(_EMPTY_DATAGRAM), LINKTYPE_RAW
-    decoder, quality = new_decoder(config), LinkQuality()
+    decoder, quality = decoder_for(config.evidence.kept_payload), LinkQuality()
     decoder.add(np.frombuffer(_EMPTY_DATAGRAM, np.uint8).copy(), frames)
     batch = decoder.take()
     EvidenceRecorder(config.evidence).rehearse(batch)

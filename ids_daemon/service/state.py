@@ -15,7 +15,7 @@ from ids_daemon.files import whole_output
 
 log = logging.getLogger(__name__)
 
-SERVICE_STATE = Path("/var/lib/ids-daemon")
+SERVICE_STATE, SERVICE_LOGS = Path("/var/lib/ids-daemon"), Path("/var/log/ids-daemon")
 _LOCK_PATIENCE = 10  # Tenths of a second. `running_pid` holds the lock for an instant.
 
 

@@ -1,0 +1,39 @@
+"""`ids-daemon check`."""
+
+from typing import Any
+
+import click
+
+from ids_daemon.cli.run import daemon_options
+from ids_daemon.errors import UserError
+from ids_daemon.text import counted, printable
+
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@click.command(epilog="Example: sudo ids-daemon check")
+@daemon_options
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 3_600),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="How long to watch the traffic for a mirror port's faults; 0 skips that.",
+)
+def command(seconds: float, **given: Any) -> None:
+    """Test the config, model, interfaces, privileges and sinks, and say how to fix what is wrong.
+
+    Without -c it tests the installed service's config, if there is one. It sends no alert.
+    """
+    from ids_daemon.config import installed_config
+    from ids_daemon.service.checkup import checkup
+    from ids_daemon.service.options import Options
+
+    given["config_path"], errors = given["config_path"] or installed_config(), 0
+    for finding in checkup(Options(**given), seconds):
+        level = click.style(f"{finding.level:8}", _COLOURS[finding.level])
+        click.echo(f"{level}{finding.subject:11} {printable(finding.text)}")
+        errors += finding.level == "error"
+    if errors:
+        raise UserError(f"{counted(errors, 'check')} failed; the lines marked `error` say what to do")

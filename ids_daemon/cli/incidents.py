@@ -1,0 +1,178 @@
+"""`ids-daemon incidents`."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_network
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ids_daemon.errors import UserError
+
+if TYPE_CHECKING:
+    from ids_daemon.output.notice import Notice
+    from ids_daemon.output.store import IncidentStore, Query
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+Command = Callable[..., None]
+
+
+def _microseconds(text: str) -> int:
+    try:
+        if ago := re.fullmatch(r"(\d+) ?([smhdw])", text):
+            moment = datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        else:
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    except (ValueError, OverflowError):
+        raise ValueError("give a time such as 2026-03-01T14:00+01:00, or an age such as 90m, 12h or 7d") from None
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+
+
+def store_options(command: Command) -> Command:
+    """The arguments of `open_store`."""
+    config = click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="The daemon's config.")
+    return config(click.option("--state-dir", metavar="DIR", help="[default: the daemon's]")(command))
+
+
+def _filters(limit: int) -> Callable[[Command], Command]:
+    """The fields of `Query`."""
+    options = [
+        click.option("--since", type=_microseconds, metavar="TIME", help="Such as 12h, 7d or 2026-03-01T14:00 (UTC)."),
+        click.option("--until", type=_microseconds, metavar="TIME", help="Like --since."),
+        click.option("--class", "classes", multiple=True, metavar="NAME", help="May be repeated."),
+        click.option("--severity", type=click.Choice(["high", "medium", "low", "info"]), help="This or worse."),
+        click.option(
+            "--host",
+            "network",
+            type=lambda text: ip_network(text, strict=False),
+            metavar="ADDRESS",
+            help="An address or prefix among the most active attackers or victims.",
+        ),
+        click.option("--open", "only_open", is_flag=True, help="Only those that are going on."),
+        click.option(
+            "--limit",
+            type=click.IntRange(0, 2**62),
+            default=limit,
+            show_default=True,
+            metavar="N",
+            help="At most N; 0 is all.",
+        ),
+    ]
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print EVE JSON, one incident to a line.")
+
+
+@click.group(epilog="Example: ids-daemon incidents list --since 24h --severity medium")
+def command() -> None:
+    """Look at stored incidents and their evidence, also while the daemon runs."""
+
+
+@command.command("list", epilog="Example: ids-daemon incidents list --class scan --host 10.0.0.0/8")
+@store_options
+@_filters(limit=50)
+@_as_json
+def list_incidents(config_path: Path | None, state_dir: str | None, as_json: bool, **filters: Any) -> None:
+    """Print the latest incidents, in order of time."""
+    from ids_daemon.output.table import incident_table
+
+    store, query = open_store(config_path, state_dir), _query(**filters)
+    notices = store.find(query)
+    if as_json:
+        for notice in reversed(notices):
+            _print_json(store, notice)
+    elif notices:
+        click.echo(incident_table((notice.incident for notice in notices), stored=True))
+    else:
+        click.echo("no incident matches")
+    if len(notices) == query.limit and (total := store.count(query)) > len(notices):
+        click.echo(f"These are the latest {len(notices):,} of {total:,}; --limit 0 shows all.", err=True)
+
+
+@command.command(epilog="Example: ids-daemon incidents show 0f5617")
+@click.argument("incident_id", metavar="ID")
+@store_options
+@_as_json
+def show(incident_id: str, config_path: Path | None, state_dir: str | None, as_json: bool) -> None:
+    """Print all that is known of one incident. The start of its id is enough."""
+    from ids_daemon.output.table import incident_details
+
+    store = open_store(config_path, state_dir)
+    notice = store.one(incident_id)
+    if as_json:
+        _print_json(store, notice)
+    else:
+        click.echo(incident_details(notice, store.evidence(notice.incident.incident_id)))
+
+
+@command.command(epilog="Example: ids-daemon incidents inspect 0f5617 --filter 'tcp.flags == 0x12'")
+@click.argument("incident_id", metavar="ID")
+@store_options
+@click.option("--filter", "display_filter", metavar="EXPRESSION", help="A Wireshark display filter.")
+@click.option("-v", "--verbose", is_flag=True, help="Print every field of every packet.")
+def inspect(
+    incident_id: str, config_path: Path | None, state_dir: str | None, display_filter: str | None, verbose: bool
+) -> None:
+    """Dissect an incident's evidence. Needs pyshark and tshark."""
+    from ids_daemon.output.dissect import dissect
+
+    store = open_store(config_path, state_dir)
+    if not (pcap := store.evidence(store.one(incident_id).incident.incident_id)):
+        raise UserError(f"incident {incident_id} has no evidence; check evidence.packets and evidence.budget_mb")
+    for line in dissect(pcap, display_filter, verbose):
+        click.echo(line)
+
+
+@command.command(epilog="Example: ids-daemon incidents report --since 7d -o week.html")
+@click.option("-o", "--output", required=True, metavar="FILE", help="The page to write; - is standard output.")
+@store_options
+@_filters(limit=2_000)
+def report(output: str, config_path: Path | None, state_dir: str | None, **filters: Any) -> None:
+    """Write one self-contained HTML page with a timeline, the hosts involved and each explanation."""
+    from ids_daemon.files import whole_output
+    from ids_daemon.output.report import report_page
+
+    store, query = open_store(config_path, state_dir), _query(**filters)
+    if Path(output).exists() and Path(output).samefile(store.path):
+        raise UserError(f"{output} is the incident store; name another file for the report")
+    page = report_page(store.find(query, most_severe=True), store.count(query), [str(store.path)], query.in_words())
+    with whole_output(output) as stream:
+        stream.write(page)
+
+
+def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStore":
+    from ids_daemon.config import installed_config, load_config
+    from ids_daemon.output.store import IncidentStore
+    from ids_daemon.service.state import StateDirectory
+
+    folder = Path(state_dir) if state_dir else StateDirectory.of(load_config(config_path or installed_config())).path
+    store = IncidentStore(folder)
+    click.get_current_context().call_on_close(store.close)
+    return store
+
+
+def _query(severity: str | None, limit: int, **filters: Any) -> "Query":
+    from ids_daemon.output.settings import SEVERITIES
+    from ids_daemon.output.store import Query
+
+    return Query(severity=SEVERITIES[severity] if severity else None, limit=limit or None, **filters)
+
+
+def _print_json(store: "IncidentStore", notice: "Notice") -> None:
+    from ids_daemon.output.eve import event_line, incident_event
+    from ids_daemon.text import printable
+
+    event = incident_event(notice.incident, notice.origin)
+    if pcap := store.evidence(notice.incident.incident_id):
+        event["ids"]["evidence"] = printable(str(pcap))
+    click.echo(event_line(event), nl=False)

@@ -1,0 +1,40 @@
+"""Filling the incident store from a replay. Unlike the daemon, a replay waits for the store and stops if it fails."""
+
+from pathlib import Path
+
+from ids_daemon.capture.decode import Decoder
+from ids_daemon.capture.heads import decoder_for
+from ids_daemon.detect.incident import Incident
+from ids_daemon.errors import UserError
+from ids_daemon.output.evidence import EvidenceRecorder
+from ids_daemon.output.notice import Notice
+from ids_daemon.output.settings import EvidenceSettings, StoreSettings
+from ids_daemon.output.store import IncidentStore
+
+_NOTICES_PER_TRANSACTION = 100
+
+
+class Archive:
+    def __init__(self, folder: Path, limits: StoreSettings, settings: EvidenceSettings) -> None:
+        self.evidence = EvidenceRecorder(settings)
+        self._store, self._limits, self._settings = IncidentStore(folder, writable=True), limits, settings
+        self._unwritten: list[Notice] = []
+
+    def new_decoder(self, batch_packets: int) -> Decoder:
+        return decoder_for(self._settings.kept_payload, batch_packets)
+
+    def add(self, incident: Incident, origin: dict[str, str]) -> None:
+        self._unwritten.append(Notice(incident, origin, self.evidence.pcap(incident)))
+        if len(self._unwritten) >= _NOTICES_PER_TRANSACTION:
+            self._write()
+
+    def close(self) -> None:
+        try:
+            self._write()
+        finally:
+            self._store.close()
+
+    def _write(self) -> None:
+        notices, self._unwritten = self._unwritten, []
+        if self._store.write(notices, self._limits, self._settings):
+            raise UserError(f"cannot save evidence in {self._store.path.parent}; check its permissions and free space")
