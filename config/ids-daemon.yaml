@@ -22,6 +22,11 @@ detection:
   home_networks: null
   # off, low, normal or high for each class, such as {scan: low, brute-force: high}.
   sensitivity: {}
+  # Known scanners and jobs. An entry needs a reason and an attacker or a victim; port, class and expires (a day or
+  # a time, UTC unless it has a zone) narrow it. ids_silenced_flows_total counts what each entry silences.
+  #   allow:
+  #     - {attacker: 10.0.0.5, class: scan, reason: weekly vulnerability scan, expires: 2030-01-01}
+  allow: []
 
 # A model file or a shipped name. null means active.model in the state directory if it exists, else `default`.
 model: null

@@ -47,14 +47,14 @@ class Engine:
             return incidents
         self.meter = earlier.meter
         self.meter.table.configure(self.meter.feature_set.adjust(self._flows))
-        return self.detector.take_over(earlier.detector, self.meter.table.time)
+        return self.detector.take_over(earlier.detector, self.meter.no_rows(), self.meter.table.time)
 
     def process(self, batch: Batch) -> list[Incident]:
         return self._detect(self.meter.measure(batch))
 
     def finish(self) -> list[Incident]:
         """Score the open flows, close every incident, and start afresh. The counters keep running."""
-        incidents = self._detect(self.meter.finish()) + self.detector.finish(self.meter.table.time)
+        incidents = self._detect(self.meter.finish()) + self.detector.finish(self.meter.no_rows(), self.meter.table.time)
         self.meter.reset()
         return incidents
 

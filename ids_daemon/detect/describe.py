@@ -3,16 +3,23 @@
 import hashlib
 from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.capture.records import UDP, Record, ip_address
 from ids_daemon.detect.explain import explain
-from ids_daemon.detect.incident import Direction, Incident, Origin, SampleFlow, Source, Status, Victim
+from ids_daemon.detect.incident import Direction, Incident, Origin, SampleFlow, Source, Status, Unusual, Victim
+from ids_daemon.detect.judge import Judge
+from ids_daemon.detect.parties import parties_of
+from ids_daemon.detect.renaming import corrected_label
 from ids_daemon.detect.sightings import ATTACKER, VICTIM
 from ids_daemon.detect.tally import distinct_peers
-from ids_daemon.model.classes import ClassSpec
+from ids_daemon.detect.tracker import LATEST, PEAK
+from ids_daemon.features.extractor import Rows
+from ids_daemon.model.classes import ClassSpec, class_spec
+from ids_daemon.model.file import Model
 
 Networks = Sequence[IPv4Network | IPv6Network]
 
@@ -26,14 +33,66 @@ _DIRECTIONS: dict[tuple[bool, ...], Direction] = {
 _SHOWN_PEERS = 5
 
 
-def describe(
-    case: Record, top: np.ndarray, spec: ClassSpec, model: str, home: Networks, earlier: Incident | None
-) -> Incident:
-    """`earlier` is this incident's previous report, whose identity it keeps."""
-    order = np.argsort(-case["top_packets"][: case["top_used"]], kind="stable")
-    lead = top[order[0]]
-    flow = _sample(lead)
-    at_home = tuple(any(ip_address(halves) in network for network in home) for halves in lead["address"])
+class Describer:
+    def __init__(self, model: Model, judge: Judge, names: list[str], home: Networks) -> None:
+        self._model, self._judge, self._names, self._home = model, judge, names, home
+
+    def describe(self, case: Record, top: np.ndarray, rows: np.ndarray, earlier: Incident | None) -> Incident:
+        """`earlier` is this incident's previous report, whose identity it keeps."""
+        spec = self._judge.specs[case["label"]]
+        order = np.argsort(-case["top_packets"][: case["top_used"]], kind="stable")
+        lead = top[order[0]]
+        flow, at_home = _sample(lead), tuple(map(self._at_home, lead["address"]))
+        sources, victims = _parties(case, top, order[:_SHOWN_PEERS], flow)
+        many_victims = case["peer_party"] == VICTIM
+        incident = Incident(
+            incident_id=earlier.incident_id if earlier else _identifier(spec.name, lead),
+            status=_STATUSES[case["status"]],
+            time=int(case["seen"] + case["shift"]),
+            **{name: int(case[name]) for name in ("start", "last", "flows", "packets", "ports")},
+            **_classified(spec, at_home[ATTACKER]),
+            confidence=round(float(case["score_sum"] / case["flags"]), 2),
+            direction=_DIRECTIONS[at_home],
+            origin=_origin(case, top, sources[0]),
+            explanation="",
+            model=self._model.identity,
+            flow=flow,
+            payload_bytes=int(case["payload"]),
+            failed_flows=int(case["failed"]),
+            handshakes=int(case["proven"]),
+            sources=1 if many_victims else distinct_peers(case),
+            victims=distinct_peers(case) if many_victims else 1,
+            top_sources=sources,
+            top_victims=victims,
+            unusual=self._unusual(case, rows[LATEST:PEAK]) or (earlier.unusual if earlier else []),
+            latest_row=self._by_name(rows[LATEST]),
+            peak_row=self._by_name(rows[PEAK]),
+        )
+        label = earlier.label if earlier else corrected_label(incident, self._model.parts.site)
+        renamed = _classified(class_spec(label), at_home[ATTACKER]) if label != spec.name else {}
+        return replace(incident, explanation=explain(spec.explanation, incident), **renamed)
+
+    def _at_home(self, halves: np.ndarray) -> bool:
+        address = ip_address(halves)
+        return any(address in network for network in self._home)
+
+    def _by_name(self, row: np.ndarray) -> dict[str, float]:
+        return {name: round(value, 3) for name, value in zip(self._names, row.tolist(), strict=True) if value}
+
+    def _unusual(self, case: Record, latest: np.ndarray) -> list[Unusual]:
+        view = case["label"] - self._judge.first_anomaly
+        if view < 0 or not self._judge.site:
+            return []
+        look = np.array([case["look"]])
+        return self._judge.site.unusual(parties_of(Rows(latest, look, np.zeros(1, np.int64))), latest, view)
+
+
+def _classified(spec: ClassSpec, from_home: bool) -> dict[str, Any]:
+    severity = spec.severity if from_home else spec.inbound_severity
+    return {"label": spec.name, "category": spec.category, "attack_id": spec.attack_id, "severity": severity}
+
+
+def _parties(case: Record, top: np.ndarray, shown: np.ndarray, flow: SampleFlow) -> tuple[list[Source], list[Victim]]:
     flows, packets = int(case["flows"]), int(case["packets"])
     peers = [
         Source(
@@ -42,41 +101,12 @@ def describe(
             int(case["top_packets"][place]),
             bool(case["top_proven"][place]),
         )
-        for place in order[:_SHOWN_PEERS]
+        for place in shown
     ]
-    if many_victims := case["peer_party"] == VICTIM:
-        sources = [Source(flow.src_ip, flows, packets, bool(case["proven"]))]
-        victims = [Victim(peer.ip, peer.flows, peer.packets) for peer in peers]
-    else:
-        sources, victims = peers, [Victim(flow.dest_ip, flows, packets)]
-    incident = Incident(
-        incident_id=earlier.incident_id if earlier else _identifier(spec.name, lead),
-        status=_STATUSES[case["status"]],
-        time=int(case["seen"] + case["shift"]),
-        start=int(case["start"]),
-        last=int(case["last"]),
-        label=spec.name,
-        category=spec.category,
-        attack_id=spec.attack_id,
-        severity=spec.severity if at_home[ATTACKER] else spec.inbound_severity,
-        confidence=round(float(case["score_sum"] / case["flags"]), 2),
-        direction=_DIRECTIONS[at_home],
-        origin=_origin(case, top, sources[0]),
-        explanation="",
-        model=model,
-        flow=flow,
-        flows=flows,
-        packets=packets,
-        payload_bytes=int(case["payload"]),
-        failed_flows=int(case["failed"]),
-        handshakes=int(case["proven"]),
-        ports=int(case["ports"]),
-        sources=1 if many_victims else distinct_peers(case),
-        victims=distinct_peers(case) if many_victims else 1,
-        top_sources=sources,
-        top_victims=victims,
-    )
-    return replace(incident, explanation=explain(spec.explanation, incident))
+    if case["peer_party"] == ATTACKER:
+        return peers, [Victim(flow.dest_ip, flows, packets)]
+    victims = [Victim(peer.ip, peer.flows, peer.packets) for peer in peers]
+    return [Source(flow.src_ip, flows, packets, bool(case["proven"]))], victims
 
 
 def _sample(lead: Record) -> SampleFlow:

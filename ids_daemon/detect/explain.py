@@ -3,7 +3,7 @@
 from string import Template
 
 from ids_daemon.capture.records import ICMP, ICMP6, SECOND, protocol_name
-from ids_daemon.detect.incident import Incident
+from ids_daemon.detect.incident import Incident, Unusual
 from ids_daemon.text import counted, duration
 
 
@@ -22,8 +22,15 @@ def explain(template: str, incident: Incident) -> str:
         "rate": f"{incident.packets / max(seconds, 0.001):,.0f} packets/s",
         "size": counted(incident.payload_bytes // incident.flows, "byte"),
         "failed": f"{failed}% unanswered or aborted" if failed else "all answered",
+        "unusual": ", ".join(map(_unusual, incident.unusual)) or "unlike the learned traffic",
     }
     return Template(template).safe_substitute(phrases)
+
+
+def _unusual(value: Unusual) -> str:
+    if value.normal_up_to is None:
+        return f"port {value.value} was never served here before"
+    return f"{value.feature} is {value.value:,} (normal: up to {value.normal_up_to:,})"
 
 
 def _several(number: int, noun: str) -> str:

@@ -23,6 +23,12 @@ class Victim(Struct, frozen=True):
     packets: int
 
 
+class Unusual(Struct, frozen=True):
+    feature: str
+    value: int
+    normal_up_to: int | None
+
+
 class SampleFlow(Struct, frozen=True):
     """One flow from the most active attacker to the most active victim. ICMP has its type in `src_port`."""
 
@@ -65,3 +71,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     victims: int
     top_sources: list[Source]
     top_victims: list[Victim]
+    unusual: list[Unusual] = []
+    latest_row: dict[str, float] = {}
+    """The features of the latest flagged flow, and below the highest of each over all of them. Zeros are left out."""
+    peak_row: dict[str, float] = {}

@@ -1,9 +1,10 @@
 """What an operator can say about detection."""
 
+from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_network
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 Sensitivity = Literal["off", "low", "normal", "high"]
 PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "127.0.0.0/8")
@@ -23,10 +24,41 @@ class Network:
         return hash(self.range)
 
 
+class Expiry:
+    """A day, or a time. Without a zone it is UTC."""
+
+    def __init__(self, text: str) -> None:
+        moment = datetime.fromisoformat(text)
+        self.moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+class Allowance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Flows that match everything that is set raise no incident."""
+
+    attacker: Network | None = None
+    victim: Network | None = None
+    port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
+    label: str | None = field(default=None, name="class")
+    reason: Annotated[str, Meta(min_length=1)]
+    expires: Expiry | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.attacker or self.victim):
+            raise ValueError(
+                "an entry needs an attacker or a victim; to drop a whole class, set its sensitivity to off"
+            )
+
+    @property
+    def expiry(self) -> int | None:
+        """In microseconds of packet time."""
+        return max(int(self.expires.moment.timestamp() * 1e6), 1) if self.expires else None
+
+
 class DetectionSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     home_networks: list[Network] | None = None
     """None stands for the private ranges and the sensor's own addresses."""
     sensitivity: dict[str, Sensitivity] = field(default_factory=dict)
+    allow: list[Allowance] = field(default_factory=list)
 
     def home(self, own_addresses: list[str]) -> list[IPv4Network | IPv6Network]:
         if self.home_networks is not None:

@@ -68,7 +68,7 @@ def count_flow(tallies: Tallies, slot: int, tally: Record, sighting: Record) -> 
         tally["flows"] += 1
         tally["failed"] += sighting["failed"]
         tally["replies"] += sighting["reply"]
-        _note_port(tallies.sketches[slot]["ports"], tally, np.int64(sighting["port"][1]))
+        _note_port(tallies.sketches[slot]["ports"], tally, int(sighting["port"][1]))
         _note_peer(tallies.sketches[slot]["registers"], tally, sighting["address"][tally["peer_party"]])
 
 

@@ -4,11 +4,12 @@ Decisions are taken at the end of a tick, when all its flows are in.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.capture.records import Record
+from ids_daemon.capture.records import SECOND, Record
 from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, SIGHTING, VICTIM, same_host, sight
 from ids_daemon.detect.tally import (
     TALLY_FIELDS,
@@ -20,30 +21,37 @@ from ids_daemon.detect.tally import (
     find_peer,
     new_tallies,
 )
+from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.buckets import claim, new_buckets, release, set_rank, slots_in
 from ids_daemon.flows.clock import TICK_LENGTH, TICKS_PER_SECOND
-from ids_daemon.flows.record import new_packets
+from ids_daemon.flows.record import FLOW, new_packets
 from ids_daemon.flows.table import LOOKS_PER_STEP
 from ids_daemon.flows.timers import NEVER
 from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined, kernel, subroutine
+from ids_daemon.model.classes import ClassSpec
 
 MAX_CASES = 4_096
-GROUPINGS = ("source", "victim", "pair")
+_GROUPINGS = ("source", "victim", "pair")
 _BY_SOURCE, _BY_VICTIM, _BY_PAIR = range(3)
 OPENED, UPDATED, CLOSED = range(3)
+LATEST, PEAK = range(2)
 _FIRST_UPDATE, _SLOWEST_UPDATE = 10 * TICKS_PER_SECOND, 3_600 * TICKS_PER_SECOND
 _RIVALRY_TICKS = 60 * TICKS_PER_SECOND
 _FORGOTTEN = 0.05
+_REPEAT_TIME = 60 * SECOND
 _OPEN_RANK = 1 << 31
 
-RULE = np.dtype([("grouping", "i8"), ("evidence", "f8"), ("packet_weight", "f8"), ("memory", "f8"), ("quiet", "i8")])
+RULE = np.dtype(
+    [("grouping", "i8"), ("evidence", "f8"), ("packet_weight", "f8"), ("memory", "f8"), ("quiet", "i8"), ("hold", "i8")]
+)
 CASE = np.dtype(
     [
         *TALLY_FIELDS,
         *((name, "i8") for name in ("label", "first_tick", "last_tick", "seen", "shift", "flags", "next_update")),
-        *((name, "i8") for name in ("update_wait", "open_place", "status")),
+        *((name, "i8") for name in ("update_wait", "open_place", "status", "held_until")),
         *((name, "f8") for name in ("evidence", "activity", "score_sum")),
+        ("look", FLOW),
         ("open", "?"),
         ("touched", "?"),
     ],
@@ -59,17 +67,33 @@ class Tracker(NamedTuple):
     rules: np.ndarray
     buckets: np.ndarray
     cases: np.ndarray
+    rows: np.ndarray
+    """For each case: the features of its LATEST flagged flow, and their PEAK over all."""
     tallies: Tallies
     sightings: np.ndarray
     """A ring by flow serial, and one more for a flow that is too old for the ring."""
     touched: np.ndarray
     open: np.ndarray
     reports: np.ndarray
-    """Copies of the cases that have news, and beside them their top peers."""
+    """Copies of the cases that have news, and beside them their top peers and rows."""
     reported_top: np.ndarray
+    reported_rows: np.ndarray
 
 
-def new_tracker(rules: np.ndarray, flow_capacity: int) -> Tracker:
+def rules_for(specs: Sequence[ClassSpec], evidence: Sequence[float]) -> np.ndarray:
+    rules = [
+        (
+            _GROUPINGS.index(spec.grouping),
+            needed,
+            spec.packet_weight,
+            *(seconds * TICKS_PER_SECOND for seconds in (spec.memory_seconds, spec.quiet_seconds, spec.hold_seconds)),
+        )
+        for spec, needed in zip(specs, evidence, strict=True)
+    ]
+    return np.array(rules, RULE)
+
+
+def new_tracker(rules: np.ndarray, flow_capacity: int, width: int) -> Tracker:
     buckets = new_buckets(MAX_CASES)
     slots = slots_in(buckets)
     most_reports = 2 * slots + 3 * LOOKS_PER_STEP
@@ -78,27 +102,27 @@ def new_tracker(rules: np.ndarray, flow_capacity: int) -> Tracker:
         rules=rules,
         buckets=buckets,
         cases=np.zeros(slots, CASE),
+        rows=np.empty((slots, 2, width), np.float32),
         tallies=new_tallies(slots, flow_capacity),
         sightings=np.zeros(REMEMBERED + 1, SIGHTING),
         touched=np.empty(slots, np.int64),
         open=np.empty(slots, np.int64),
         reports=np.empty(most_reports, CASE),
         reported_top=np.empty((most_reports, TOP_PEERS), SIGHTING),
+        reported_rows=np.empty((most_reports, 2, width), np.float32),
     )
 
 
 @kernel
-def track(
-    tracker: Tracker, looks: np.ndarray, picks: np.ndarray, labels: np.ndarray, scores: np.ndarray, tick: int, end: int
-) -> int:
+def track(tracker: Tracker, rows: Rows, labels: np.ndarray, scores: np.ndarray, tick: int, end: int) -> int:
     """Take in a step's verdicts and settle every tick up to `tick`. Returns the number of reports.
 
     If `end` is not negative, every incident closes, at that engine time or sooner.
     """
     state = tracker.state[0]
     state["reports"] = 0
-    for row in range(len(picks)):
-        look = looks[picks[row]]
+    for row in range(len(rows.picks)):
+        look = rows.looks[rows.picks[row]]
         if look["due"] > state["tick"]:
             _settle(tracker, look["due"] - 1)
             state["tick"] = look["due"]
@@ -107,16 +131,16 @@ def track(
             sighting = tracker.sightings[REMEMBERED]
         sight(look, sighting)
         if labels[row]:
-            _add_flagged(tracker, look, sighting, np.int64(labels[row]), scores[row])
+            _add_flagged(tracker, look, sighting, rows.values[row], int(labels[row]), scores[row])
     if tick >= state["tick"] or end >= 0:
         _settle(tracker, max(tick, state["tick"]))
     while end >= 0 and state["open"]:
-        _close(tracker, _first_to_close(tracker)[0], end)
+        _fall_due(tracker, _first_due(tracker)[0], end)
     return state["reports"]
 
 
 @subroutine
-def _add_flagged(tracker: Tracker, look: Record, sighting: Record, label: int, score: float) -> None:
+def _add_flagged(tracker: Tracker, look: Record, sighting: Record, row: np.ndarray, label: int, score: float) -> None:
     state, rule, address = tracker.state[0], tracker.rules[label], sighting["address"]
     key = mix(np.uint64(label << 32), sighting["zone"])
     if rule["grouping"] != _BY_VICTIM:
@@ -133,12 +157,20 @@ def _add_flagged(tracker: Tracker, look: Record, sighting: Record, label: int, s
         case["activity"] = _activity(case, tick)
     if new or (not case["open"] and case["evidence"] < _FORGOTTEN):
         _begin_case(tracker, slot, label, sighting)
-    case["evidence"] += 1 + rule["packet_weight"] * new_packets(look, look["actor"])
+    flows_before = case["flows"]
+    count_flow(tracker.tallies, slot, case, sighting)
+    # A flow is a witness once, however often it is flagged, unless it goes on and on.
+    evidence = 1 if case["flows"] > flows_before else min((look["seen"] - look["looked_at"]) / _REPEAT_TIME, 1)
+    case["evidence"] += evidence + rule["packet_weight"] * new_packets(look, look["actor"])
     case["activity"] += 1
     case["flags"] += 1
     case["score_sum"] += score
     case["last_tick"], case["seen"], case["shift"] = tick, look["seen"], look["shift"]
-    count_flow(tracker.tallies, slot, case, sighting)
+    case["look"] = look
+    kept = tracker.rows[slot]
+    for column in range(len(row)):
+        kept[LATEST, column] = row[column]
+        kept[PEAK, column] = max(kept[PEAK, column], kept[LATEST, column])
     _rank(tracker, slot)
     if not case["touched"]:
         case["touched"] = True
@@ -154,6 +186,7 @@ def _begin_case(tracker: Tracker, slot: int, label: int, sighting: Record) -> No
     state["serial"] += 1
     case["serial"], case["label"], case["touched"], case["first_tick"] = state["serial"], label, touched, state["tick"]
     case["peer_party"] = VICTIM if tracker.rules[label]["grouping"] == _BY_SOURCE else ATTACKER
+    tracker.rows[slot] = 0
     begin_tally(tracker.tallies, slot, case, sighting)
 
 
@@ -176,7 +209,7 @@ def _settle(tracker: Tracker, tick: int) -> None:
         slot = tracker.touched[number]
         case = tracker.cases[slot]
         if case["open"]:
-            if case["last_tick"] >= case["next_update"]:
+            if case["last_tick"] >= case["next_update"] and not case["held_until"]:
                 case["update_wait"] = min(3 * case["update_wait"], _SLOWEST_UPDATE)
                 case["next_update"] = case["last_tick"] + case["update_wait"]
                 _report(tracker, slot, UPDATED, case["seen"])
@@ -186,9 +219,9 @@ def _settle(tracker: Tracker, tick: int) -> None:
         tracker.cases[tracker.touched[number]]["touched"] = False
     state["touched"] = 0
     while state["open"] and state["next_close"] <= tick:
-        slot, state["next_close"] = _first_to_close(tracker)
+        slot, state["next_close"] = _first_due(tracker)
         if state["next_close"] <= tick:
-            _close(tracker, slot, state["next_close"] * TICK_LENGTH)
+            _fall_due(tracker, slot, state["next_close"] * TICK_LENGTH)
 
 
 @inlined
@@ -201,7 +234,10 @@ def _open(tracker: Tracker, slot: int) -> None:
     state["next_close"] = 0
     _rank(tracker, slot)
     _count_earlier_flows(tracker, slot)
-    _report(tracker, slot, OPENED, case["seen"])
+    if tracker.rules[case["label"]]["hold"]:
+        case["held_until"] = case["last_tick"] + tracker.rules[case["label"]]["hold"]
+    else:
+        _report(tracker, slot, OPENED, case["seen"])
 
 
 @inlined
@@ -225,17 +261,21 @@ def _count_earlier_flows(tracker: Tracker, slot: int) -> None:
                 count_flow(tracker.tallies, slot, case, earlier)
 
 
-@inlined
+@subroutine
 def _has_stronger_rival(tracker: Tracker, slot: int) -> bool:
     """Whether another class better explains the same two hosts, so that one attack is one incident."""
     state, case = tracker.state[0], tracker.cases[slot]
-    lead = tracker.tallies.top[slot, busiest_peer(case)]
+    lead, last_resort = tracker.tallies.top[slot, busiest_peer(case)], tracker.rules[case["label"]]["hold"] > 0
     for number in range(state["open"] + state["touched"]):
         other = tracker.open[number] if number < state["open"] else tracker.touched[number - state["open"]]
         rival, top = tracker.cases[other], tracker.tallies.top[other]
-        if (
-            rival["label"] != case["label"]
-            and rival["last_tick"] >= case["first_tick"]
+        if rival["label"] == case["label"] or rival["last_tick"] < case["first_tick"] - last_resort * _RIVALRY_TICKS:
+            continue
+        if last_resort:
+            if rival["open"] and not rival["held_until"] and _involves(top[0], 1 - rival["peer_party"], lead):
+                return True
+        elif (
+            not tracker.rules[rival["label"]]["hold"]
             and same_host(top[0], lead, 1 - rival["peer_party"])
             and find_peer(top, rival, lead) >= 0
             and (rival["open"] or rival["evidence"] >= tracker.rules[rival["label"]]["evidence"])
@@ -245,21 +285,34 @@ def _has_stronger_rival(tracker: Tracker, slot: int) -> bool:
     return False
 
 
+@inlined
+def _involves(flow: Record, party: int, other: Record) -> bool:
+    """Whether this party to a flow is at either end of the other."""
+    mine, theirs = flow["address"][party], other["address"]
+    return (mine[0], mine[1]) == (theirs[0, 0], theirs[0, 1]) or (mine[0], mine[1]) == (theirs[1, 0], theirs[1, 1])
+
+
 @subroutine
-def _first_to_close(tracker: Tracker) -> tuple[int, int]:
+def _first_due(tracker: Tracker) -> tuple[int, int]:
     first, soonest = -1, (NEVER, 0)
     for slot in tracker.open[: tracker.state[0]["open"]]:
         case = tracker.cases[slot]
-        when = (case["last_tick"] + tracker.rules[case["label"]]["quiet"], case["serial"])
+        when = (case["held_until"] or case["last_tick"] + tracker.rules[case["label"]]["quiet"], case["serial"])
         if when < soonest:
             first, soonest = slot, when
     return first, soonest[0]
 
 
-@inlined
-def _close(tracker: Tracker, slot: int, time: int) -> None:
-    _report_close(tracker, slot, time)
-    release(tracker.buckets, slot)
+@subroutine
+def _fall_due(tracker: Tracker, slot: int, time: int) -> None:
+    """A held case is announced unless it has been explained meanwhile. Any other closes."""
+    case = tracker.cases[slot]
+    if case["held_until"] and not _has_stronger_rival(tracker, slot):
+        case["held_until"] = 0
+        _report(tracker, slot, OPENED, max(time, case["seen"]))
+    else:
+        _report_close(tracker, slot, time)
+        release(tracker.buckets, slot)
 
 
 @subroutine
@@ -268,7 +321,8 @@ def _report_close(tracker: Tracker, slot: int, time: int) -> None:
     state["open"] -= 1
     moved = tracker.open[case["open_place"]] = tracker.open[state["open"]]
     tracker.cases[moved]["open_place"], case["open"] = case["open_place"], False
-    _report(tracker, slot, CLOSED, max(time, case["seen"]))
+    if not case["held_until"]:
+        _report(tracker, slot, CLOSED, max(time, case["seen"]))
 
 
 @subroutine
@@ -279,6 +333,9 @@ def _report(tracker: Tracker, slot: int, status: int, time: int) -> None:
     tracker.reports[number]["status"], tracker.reports[number]["seen"] = status, time
     for place in range(tracker.cases[slot]["top_used"]):
         tracker.reported_top[number, place] = tracker.tallies.top[slot, place]
+    for column in range(tracker.rows.shape[2]):
+        for which in (LATEST, PEAK):
+            tracker.reported_rows[number, which, column] = tracker.rows[slot, which, column]
 
 
 _BLANK = np.zeros(1, CASE)

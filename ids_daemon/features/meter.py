@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ids_daemon.capture.records import END, SKIP_REASONS, Batch, Tally, marker
+from ids_daemon.capture.records import END, PACKET, SKIP_REASONS, Batch, Tally, marker
 from ids_daemon.features.extractor import Rows
 from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.flows.record import FLOW
 from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.flows.table import FlowTable
+from ids_daemon.flows.table import FlowTable, Step
 
 
 class Meter:
@@ -25,6 +26,9 @@ class Meter:
         self.tallies += batch.tallies
         for step in self.table.track(batch.packets):
             yield self.extractor.extract(step)
+
+    def no_rows(self) -> Rows:
+        return self.extractor.extract(Step(np.empty(0, PACKET), np.empty(0, np.int32), np.empty(0, FLOW)))
 
     def finish(self) -> Iterator[Rows]:
         """End every flow."""

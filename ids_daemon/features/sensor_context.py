@@ -81,6 +81,8 @@ def _define_part(scope: str, whole: str, measure: str, scale: str) -> None:
     _recipes.append((_SCOPES[scope][0], place, _SCOPES[whole][0], place))
 
 
+COLUMNS.count("reused_source_port", "0 or 1", "This source's latest two flows came from the same port.")
+_recipes.append((windows.SOURCE, windows.REUSED_PORT, windows.SOURCE, _UNDIVIDED))
 _define("source", flows="30s", failed_hosts="10m", failed_share="30s")
 _define("sweep", hosts="2s 30s 10m", failed_hosts="2s 30s 10m", failed_share="10m", variety="10m")
 _define("sweep", received_per_flow="10m")

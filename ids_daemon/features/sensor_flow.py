@@ -44,6 +44,9 @@ _OPENING = COLUMNS.count(
 )
 _FROM_LOW_PORT = COLUMNS.count("from_low_port", _FLAG, "The sender's TCP or UDP port is below 1024.")
 _TO_LOW_PORT = COLUMNS.count("to_low_port", _FLAG, "The receiver's TCP or UDP port is below 1024.")
+_TO_EVERYDAY_PORT = COLUMNS.count(
+    "to_everyday_port", _FLAG, "To port 53, 80, 123 or 443, on which any client talks to many hosts."
+)
 _TO_GROUP = COLUMNS.count("to_group", _FLAG, "Sent to a multicast or broadcast address.")
 _FRAGMENTED = COLUMNS.count("fragmented", _FLAG, "The first side sent IP fragments.")
 _FAILED = COLUMNS.count("failed", _FLAG, "Unanswered, refused or left half open.")
@@ -72,7 +75,7 @@ _LAST_LARGE = COLUMNS.count("last_large_turn", "turns", "The latest turn in whic
 
 @inlined
 def describe_flow(look: Record, row: np.ndarray) -> None:
-    actor, state, protocol = np.int64(look["actor"]), look["state"], look["protocol"]
+    actor, state, protocol = look["actor"], look["state"], look["protocol"]
     peer = 1 - actor
     has_ports = protocol in (TCP, UDP)
     row[_IS_TCP], row[_IS_UDP] = protocol == TCP, protocol == UDP
@@ -80,6 +83,7 @@ def describe_flow(look: Record, row: np.ndarray) -> None:
     row[_OPENING] = (1 if state & SAW_SYN else _opening(look["first_flags"])) if protocol == TCP else 0
     row[_FROM_LOW_PORT] = has_ports and look["port"][actor] < _FIRST_USER_PORT
     row[_TO_LOW_PORT] = has_ports and look["port"][peer] < _FIRST_USER_PORT
+    row[_TO_EVERYDAY_PORT] = has_ports and look["port"][peer] in (53, 80, 123, 443)
     row[_TO_GROUP], row[_FRAGMENTED] = look["traits"] & TO_GROUP != 0, look["traits"] & FRAGMENT != 0
     row[_FAILED] = failed(look)
     row[_REFUSED] = failed(look) and (look["resetter"] == peer or state & UNREACHABLE != 0)

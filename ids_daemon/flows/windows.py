@@ -44,6 +44,8 @@ SCOPES = 6
 SUMS = 14
 # Values that do not fade follow the sums.
 OPEN_NOW, WAITING_NOW, _LAST_SENT, _LAST_RECEIVED = range(SCALES * SUMS, SCALES * SUMS + 4)
+# Only a channel has sizes to remember, so a source uses their places for its ports.
+_LAST_PORT, REUSED_PORT = _LAST_SENT, _LAST_RECEIVED
 _TICK_HIGH, _TICK_LOW = _LAST_RECEIVED + 1, _LAST_RECEIVED + 2
 WIDTH = _TICK_LOW + 1
 _EXACT = 1 << 24  # The whole numbers that a float32 holds.
@@ -97,6 +99,9 @@ def add_look(windows: Windows, look: Record) -> None:
         # A window that was evicted has forgotten the connections that now close.
         row[OPEN_NOW], row[WAITING_NOW] = max(row[OPEN_NOW], 0), max(row[WAITING_NOW], 0)
     if look["event"] & FIRST:
+        source, port = rows[touched[SOURCE]], look["port"][look["actor"]]
+        source[REUSED_PORT] = source[_LAST_PORT] == port
+        source[_LAST_PORT] = port
         _count_distinct(rows, touched, PRESENCE, DISTINCT)
         if failed(look):
             _count_distinct(rows, touched, FAILED_PRESENCE, DISTINCT_FAILED)
@@ -106,7 +111,7 @@ def add_look(windows: Windows, look: Record) -> None:
 def _find_rows(windows: Windows, look: Record) -> None:
     actor, address = look["actor"], look["address"]
     source = mix(mix(look["zone"], address[actor, 0]), address[actor, 1])
-    destination = mix(mix(np.int64(look["zone"]) - (1 << 32), address[1 - actor, 0]), address[1 - actor, 1])
+    destination = mix(mix(~np.uint64(look["zone"]), address[1 - actor, 0]), address[1 - actor, 1])
     port = np.int64(look["protocol"]) << 16 | look["port"][1 - actor]
     service = mix(destination, port)
     keys = (destination, service, source, mix(source, port), mix(source, destination), mix(source, service))

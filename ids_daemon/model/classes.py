@@ -17,13 +17,15 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     grouping: Literal["source", "victim", "pair"] = "pair"
     evidence: Annotated[float, Meta(ge=1, le=1e9)] = 10
-    """How many times flows must be flagged to open an incident."""
+    """How many flagged flows open an incident."""
     packet_weight: Annotated[float, Meta(ge=0, le=1)] = 0
     """What each packet of a flagged flow adds to that count."""
     memory_seconds: Seconds = 120
     """Evidence fades with this time constant."""
     quiet_seconds: Seconds = 300
     """An incident closes after this long without a flagged flow."""
+    hold_seconds: Annotated[float, Meta(ge=0, le=3_600)] = 0
+    """If set, the class is a last resort: its incident waits this long, and is dropped if another class explains it."""
     severity: Severity = 2
     inbound_severity: Severity = 3
     """The severity when the attacker is outside the home networks."""
@@ -57,8 +59,8 @@ _KNOWN = {
         ClassSpec(
             "flood",
             grouping="victim",
-            evidence=20,
-            packet_weight=0.05,
+            evidence=45,
+            packet_weight=0.1,
             memory_seconds=10,
             quiet_seconds=300,
             severity=1,

@@ -17,6 +17,7 @@ from ids_daemon.files import packaged, whole_output
 from ids_daemon.model.checks import require
 from ids_daemon.model.manifest import FORMAT_VERSION, Manifest
 from ids_daemon.model.parts import Parts
+from ids_daemon.model.site import Site
 
 MAX_MODEL_BYTES = 128 << 20
 MAX_JSON_BYTES = 4 << 20
@@ -38,6 +39,9 @@ class Model:
 
     def with_manifest(self, **changes: Any) -> "Model":
         return Model(msgspec.structs.replace(self.manifest, **changes), self.parts)
+
+    def with_site(self, site: Site | None) -> "Model":
+        return Model(self.manifest, msgspec.structs.replace(self.parts, site=site))
 
 
 class _Array(msgspec.Struct, forbid_unknown_fields=True):

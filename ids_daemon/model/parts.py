@@ -10,6 +10,7 @@ from ids_daemon.model.clusters import Clusters
 from ids_daemon.model.experts import Expert
 from ids_daemon.model.manifest import MAX_CLASSES, MAX_INPUTS, Manifest
 from ids_daemon.model.novelty import Novelty
+from ids_daemon.model.site import Site
 from ids_daemon.model.transform import Input, columns_of
 from ids_daemon.model.trees import Trees
 
@@ -27,6 +28,7 @@ class Parts(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
     most_likely: bool = False
     """Whether the attack class must also be more likely than normal, as in a classifier without a threshold."""
     novelty: Novelty | None = None
+    site: Site | None = None
 
     def check(self, manifest: Manifest) -> None:
         """Raise InvalidModel unless every shape and index is safe for the kernels."""
@@ -44,6 +46,8 @@ class Parts(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True)
             expert.check(len(self.inputs))
         if self.novelty:
             self.novelty.check(len(self.inputs), len(classes))
+        if self.site:
+            self.site.check()
         leaves = sum(len(expert.leaves) for expert in self.experts if isinstance(expert, Trees))
         require(leaves * len(classes) <= MAX_LEAF_VALUES, f"its leaves times its classes exceed {MAX_LEAF_VALUES:,}")
 

@@ -58,7 +58,7 @@ def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]
 _DETAILS = (
     *("status", "explanation", "severity", "confidence", "direction", "origin", "attack_id", "model"),
     *("flows", "packets", "payload_bytes", "failed_flows", "handshakes", "ports"),
-    *("sources", "victims", "top_sources", "top_victims"),
+    *("sources", "victims", "top_sources", "top_victims", "unusual"),
 )
 
 

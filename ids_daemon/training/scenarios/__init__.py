@@ -5,7 +5,15 @@ from ids_daemon.training.scenarios.everyday import ORDINARY, ordinary
 from ids_daemon.training.scenarios.hosts import halves
 from ids_daemon.training.scenarios.mixtures import PublicServerDay, attack_in_traffic, demo, public_server_day
 from ids_daemon.training.scenarios.pcap import EPOCH, write_pcap
-from ids_daemon.training.scenarios.scenario import Attack, Scenario, merge, mid_connection, one_direction, shifted
+from ids_daemon.training.scenarios.scenario import (
+    Attack,
+    Scenario,
+    merge,
+    mid_connection,
+    one_direction,
+    poorly_mirrored,
+    shifted,
+)
 
 __all__ = [
     "ATTACKS",
@@ -22,6 +30,7 @@ __all__ = [
     "mid_connection",
     "one_direction",
     "ordinary",
+    "poorly_mirrored",
     "public_server_day",
     "shifted",
     "write_pcap",

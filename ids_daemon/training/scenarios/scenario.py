@@ -66,3 +66,10 @@ def mid_connection(scenario: Scenario, missed_seconds: float) -> Scenario:
     running = [attack for attack in scenario.attacks if attack.end >= missed_seconds]
     attacks = [replace(attack, start=max(attack.start, missed_seconds)) for attack in running]
     return shifted(Scenario(scenario.name, packets, attacks), -missed_seconds)
+
+
+def poorly_mirrored(scenario: Scenario, lost: float, doubled: float, seed: int) -> Scenario:
+    """What a sensor sees behind a mirror port that loses and repeats these shares of the packets."""
+    dice, size = np.random.default_rng(seed), scenario.packets.size
+    copies = (dice.random(size) >= lost) * (1 + (dice.random(size) < doubled))
+    return replace(scenario, packets=rows(scenario.packets, np.repeat(np.arange(size), copies)))

@@ -94,7 +94,7 @@ def _from_raw_socket(net: Network, targets: Targets) -> tuple[np.ndarray, np.nda
     """Scanners that craft packets mostly keep one source port. nmap retries from the next one, as a new flow."""
     links, states = targets
     if net.chance(0.7):
-        links["port"][:, 0] = net.pick(net.odd_port(), net.odd_port(), net.odd_port(), 53, 20)
+        links["port"][:, 0] = net.pick(53, 20) if net.chance(0.05) else net.odd_port()
     if net.chance(0.4):
         retries = links[states == FILTERED]
         retries["start"] += net.between(0.1, 2)
@@ -137,7 +137,7 @@ def _connect(net: Network, choose: Choice) -> None:
 def _udp(net: Network, choose: Choice) -> None:
     links, states = _from_raw_socket(net, choose(net))
     for_known_ports = np.where(net.chances(0.08, links.size), net.counts(8, 200, links.size), 0)
-    sizes = net.pick(0, for_known_ports, net.count(1, 300))
+    sizes = net.pick(0, for_known_ports, net.count(1, 150))
     sent = send(net, links, sizes, np.where(states == FILTERED, net.pick(1, 1, 2, 3), 1), net.between(0.1, 2))
     answer(net, sent.on(states == OPEN), Spread(20, 600))
     many_hosts = np.unique(links["host"][:, SERVER]).size > 10

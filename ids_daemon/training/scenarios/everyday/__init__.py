@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from math import inf
 
-from ids_daemon.training.scenarios.everyday import devices, operations, people, servers, streams
+from ids_daemon.training.scenarios.everyday import devices, oddities, operations, people, servers, streams
 from ids_daemon.training.scenarios.network import Budget, Network
 from ids_daemon.training.scenarios.scenario import Scenario, mid_connection, one_direction
 
@@ -32,7 +32,7 @@ def _asymmetric(net: Network, from_clients: bool) -> Scenario:
 ORDINARY: dict[str, Kind] = {
     **{
         play.__name__.replace("_", "-"): partial(_whole, play=play)
-        for module in (servers, people, operations, streams, devices)
+        for module in (servers, people, operations, streams, devices, oddities)
         for play in module.KINDS
     },
     "mid-connection": _started_late,

@@ -106,11 +106,21 @@ def remote_sessions(net: Network) -> None:
 
 def peer_to_peer(net: Network) -> None:
     """Peers listen on arbitrary ports, and many have left."""
-    starts, us, our_port = net.arrivals(net.between(0.5, 25), 1.5, 25), net.inside(1), net.odd_port()
-    swarm, gone_share = net.outside(net.count(200, 20_000)), net.between(0.25, 0.75)
-    ports = np.where(net.chances(0.25, swarm.size), net.pick(6881, 51_413), net.rng.integers(1025, 65_535, swarm.size))
+    us, our_port, burst = net.inside(1), net.odd_port(), net.pick(1, net.count(2, 80))
+    starts = net.arrivals(net.between(0.5, 25) / burst, 1.5 * burst, 25 * burst)
+    starts = np.sort(net.bursts(starts, burst, net.between(0.01, 2))[0])
+    swarm, gone_share = net.outside(net.count(200, 20_000)), net.between(0.25, 0.95)
+    ports = np.where(
+        net.chances(net.between(0.1, 0.6), swarm.size), net.odd_port(), net.counts(1025, 65_535, swarm.size)
+    )
     gone, peer = net.chances(gone_share, swarm.size), net.rng.integers(0, swarm.size, starts.size)
-    sent = send(net, net.links(starts, us, swarm[peer], ports[peer], our_port), Spread(60, 150), Spread(1, 3), 3.0)
+    sent = send(
+        net,
+        net.links(starts, us, swarm[peer], ports[peer], our_port),
+        Spread(net.count(16, 90), 150),
+        Spread(1, 3),
+        3.0,
+    )
     answer(net, sent.on(~gone[peer]), Spread(60, 450))
     reject(net, sent.on(gone[peer] & net.chances(0.15, peer.size)))
     dialled = net.chances(net.between(0.1, 0.8), starts.size)

@@ -1,0 +1,59 @@
+"""Which rows of an attack a model should be asked to flag.
+
+An attack's first flows look like ordinary ones, and a slow attack starts like a busy client. Taught as attacks, such
+rows would make the model flag their ordinary twins. So each row has a strength: from 1 up it is taught as the attack,
+under a half it is taught as normal ("not yet"), and in between it is left out. Only training uses these bounds.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+Values = Mapping[str, np.ndarray]
+TELLING, NOT_YET, _LEFT_OUT = 1.0, 0.5, 0.75
+
+
+def strength(label: str, values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    """`values` holds `sensor` columns by name; `flows` and `packets` are the attack's totals up to each row."""
+    return _STRENGTHS[label](values, flows, packets) if label in _STRENGTHS else np.ones(len(flows))
+
+
+def _scan(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    # A client whose uplink is down tries a few dozen web and name servers, but not from one source port or at once.
+    like_a_client = (
+        (values["to_everyday_port"] > 0) & (values["reused_source_port"] == 0) & (values["sweep_hosts_2s"] < 9)
+    )
+    spread = np.maximum(values["pair_ports_10m"] / 11, values["sweep_hosts_10m"] / np.where(like_a_client, 30, 11))
+    # What a scanner says to the services that it has found is an ordinary conversation.
+    return np.where(values["turns"] > 0, np.minimum(spread, _LEFT_OUT), spread)
+
+
+def _flood(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    in_one_flow = np.maximum(values["sent_packets"] / 40, np.where(values["sent_packets"] > 8, packets / 300, 0))
+    unanswered = np.maximum(flows / 70, in_one_flow)
+    conversing = np.maximum(flows / 150, np.where(values["sent_packets"] > 20, packets / 800, 0))
+    return np.where((values["is_tcp"] > 0) & (values["failed"] == 0), conversing, unanswered)
+
+
+def _slow_dos(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    held = np.minimum(flows / 30, values["duration"] / 4.5)
+    turned_away = np.where(values["channel_open"] >= 15, 0, _LEFT_OUT)
+    closed = np.where(values["channel_open"] >= 15, np.maximum(held, _LEFT_OUT), _LEFT_OUT)
+    return np.where(values["open"] > 0, held, np.where(values["failed"] > 0, turned_away, closed))
+
+
+def _brute_force(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
+    # Only the end of a conversation shows that the login failed, unless the server keeps stalling.
+    over = ((values["closed_by"] > 0) & (values["turns"] > 0)) | (values["stalls"] > 2)
+    like_a_login = (values["stalls"] > 0) | (values["server_first"] > 0) | (values["turns"] > 6)
+    repeated = np.minimum(flows, np.maximum(values["channel_flows_10m"], 1)) / 5.5
+    hurried = values["channel_sessions_30s"] / np.where(values["turns"] > 4, 40, 150)
+    return np.where(over, np.where(like_a_login, repeated, hurried), 0)
+
+
+_STRENGTHS: dict[str, Callable[[Values, np.ndarray, np.ndarray], np.ndarray]] = {
+    "scan": _scan,
+    "flood": _flood,
+    "slow-dos": _slow_dos,
+    "brute-force": _brute_force,
+}

@@ -1,0 +1,111 @@
+"""Harmless traffic that is rare, but comes closest to an attack when it happens."""
+
+import numpy as np
+
+from ids_daemon.training.scenarios.datagrams import exchange, ping, reject, send
+from ids_daemon.training.scenarios.dice import Spread, around
+from ids_daemon.training.scenarios.network import CLIENT, Network
+from ids_daemon.training.scenarios.packets import NO_HOST
+from ids_daemon.training.scenarios.probes import CLOSED, FILTERED, fail_to_connect
+from ids_daemon.training.scenarios.protocols import DNS_ANSWER, DNS_QUESTION, look_up, requests, web_service
+from ids_daemon.training.scenarios.script import ask, chat, repeat, reply
+from ids_daemon.training.scenarios.tcp import converse
+
+
+def uplink_down(net: Network) -> None:
+    """Programs try every address that they know, and none answers."""
+    device, known = net.inside(1), net.outside(net.count(8, 70))
+    times, _ = net.bursts(net.arrivals(net.between(0.03, 1), 3, 12), Spread(1, 5), net.between(0.05, 3))
+    ports = np.where(net.chances(net.between(0.02, 0.9), times.size), 80, 443)
+    links = net.links(times, device, net.among(known, times.size), ports)
+    fail_to_connect(net, links, net.pick(FILTERED, FILTERED, FILTERED, CLOSED), net.count(1, 7))
+    if net.chance(0.6):
+        look_up(net, times, device, net.inside(1))
+    for port, size, servers in ((123, 48, net.count(2, 30)), (53, DNS_QUESTION, net.count(2, 14)), (443, 1250, 25)):
+        if net.chance(0.5):
+            asked = net.links(times, device, net.among(net.outside(servers), times.size), port)
+            sent = send(net, asked, size, Spread(1, 4), 1.0)
+            reject(net, sent.on(net.chances(net.pick(0, 0, 1), times.size)), NO_HOST, router=net.subnet + 254)
+
+
+def late_answers(net: Network) -> None:
+    """Answers whose questions the sensor missed come from one service to ever new ports of a client."""
+    starts = net.arrivals(net.between(0.05, 40), packets=1)
+    port, size = net.pick((53, DNS_ANSWER), (53, DNS_ANSWER), (123, 48), (161, Spread(45, 900)))
+    servers = net.among(net.anywhere(net.count(1, 4)), starts.size)
+    send(net, net.links(starts, servers, net.inside(1), net.ephemeral_ports(starts.size), port), size)
+
+
+def broadcast_polling(net: Network) -> None:
+    """Engineering tools and games that ask, and are answered, by broadcast or multicast."""
+    size, port = net.count(5, 400), net.odd_port()
+    times, _ = net.bursts(net.arrivals(net.between(0.01, 0.5), 2 * size, 2 * size), size, size / net.between(5, 300))
+    everyone = net.pick(net.broadcast(), net.group("239.255.255.250"))
+    questions = net.links(times, net.inside(1), everyone, port, net.pick(None, None, port))
+    send(net, questions, Spread(20, net.count(21, 1200)))
+    if net.chance(0.6):
+        send(
+            net, net.links(times + 0.004, net.inside(1), everyone, questions["port"][:, CLIENT], port), Spread(20, 600)
+        )
+
+
+def finding_the_nearest(net: Network) -> None:
+    """A client times a published list of game, VPN or name servers, nearly all of which answer."""
+    servers = net.outside(net.count(10, 400))
+    times, server = net.rounds(servers.size, net.between(20, 900), 3)
+    links = net.links(times, net.inside(1), servers[server], net.port(443, 53, 27_015, 3478), net.pick(None, 27_005))
+    up = net.chances(net.between(0.7, 1), servers.size)[server]
+    exchange(net, links, around(net.between(20, 600)), Spread(40, 900), net.count(1, 3), 0.2, answered=up)
+
+
+def crawler(net: Network) -> None:
+    """A feed reader, link checker or outgoing mail server talks to one port of a great many hosts."""
+    starts, (port, opening) = net.arrivals(net.between(0.3, 60), packets=30), web_service(net, 0.7)
+    links = net.links(starts, net.inside(1), net.outside(starts.size), net.pick(port, port, 25))
+    gone = net.chances(net.between(0.02, 0.25), starts.size)
+    fail_to_connect(net, links[gone], net.among([FILTERED, CLOSED], gone.sum()))
+    converse(net, links[~gone], opening + requests(net, 0, 0, 30_000))
+
+
+def identical_requests(net: Network) -> None:
+    """A dashboard or data logger that opens a connection for every reading, steadily or in runs."""
+    port, opening = web_service(net, 0.3)
+    if net.chance(0.5):
+        times, _ = net.rounds(1, 1 / net.between(0.2, 4), 14)
+    else:
+        size = net.count(10, 110)
+        times, _ = net.bursts(net.arrivals(net.between(0.002, 0.01), size, 14 * size), size, size / net.between(3, 60))
+    reading = chat(around(net.between(30, 900), net.pick(0, 0.02)), around(net.between(4, 4000), net.pick(0, 0.02)))
+    converse(net, net.links(times, net.inside(1), net.anywhere(1), port), opening + reading * net.pick(1, 1, 2))
+
+
+def chatty_storage(net: Network) -> None:
+    """File shares, caches and queues take thousands of turns a second on a few connections."""
+    turns = net.count(200, 8000)
+    starts = net.arrivals(net.between(0.01, 0.1), packets=4 * turns)
+    clients = net.among(net.inside(net.count(1, 8)), starts.size)
+    links = net.links(starts, clients, net.inside(1), net.port(445, 2049, 6379, 3260, 9092))
+    work = [ask(Spread(30, net.count(100, 3000)), around(net.between(5e-5, 0.01), 2)), reply(Spread(5, 3000), 1e-4)]
+    converse(net, links, [*chat(Spread(50, 400), Spread(50, 400)), repeat(turns, *work)])
+
+
+def neighbour_checks(net: Network) -> None:
+    """Gadgets try the handful of ports on which their kind may listen, on the few neighbours that they know."""
+    neighbours, ports = net.inside(net.count(1, 7)), net.odd_port() + np.arange(net.count(2, 7))
+    times, turn = net.rounds(neighbours.size * ports.size, net.between(5, 200), 4)
+    links = net.links(times, net.inside(1), neighbours[turn // ports.size], ports[turn % ports.size])
+    fail_to_connect(net, links[turn % ports.size > 0], net.pick(CLOSED, CLOSED, FILTERED), net.count(1, 3))
+    converse(net, links[turn % ports.size == 0], chat(net.count(60, 400), net.count(100, 3000)))
+    ping(net, links[turn % ports.size == 0], 32)
+
+
+KINDS = (
+    uplink_down,
+    late_answers,
+    broadcast_polling,
+    finding_the_nearest,
+    crawler,
+    identical_requests,
+    chatty_storage,
+    neighbour_checks,
+)
