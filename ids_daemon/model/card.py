@@ -12,11 +12,12 @@ from ids_daemon.text import counted, printable
 
 _WIDTH = 100
 _MOST_FILES_SHOWN = 5
+_SITE_FACTS = ("flows", "days", "budget", "threshold", "follows")
 
 
 def facts(model: Model) -> dict[str, Any]:
     """The manifest, and what follows from the rest of the file."""
-    manifest = model.manifest
+    manifest, site = model.manifest, model.parts.site
     feature_set = FEATURE_SETS.get(manifest.feature_set)
     computed = feature_set.columns.names if feature_set else []
     return {
@@ -25,6 +26,7 @@ def facts(model: Model) -> dict[str, Any]:
         "clusters": len(model.parts.experts),
         "experts": sorted({str(expert.__struct_config__.tag) for expert in model.parts.experts}),
         "novelty": model.parts.novelty is not None,
+        "site": site and {**{name: getattr(site, name) for name in _SITE_FACTS}, "verdicts": len(site.verdicts)},
         "thresholds": dict(zip(manifest.class_names[1:], model.parts.thresholds[1:], strict=True)),
         "columns_not_in_sensor": [name for name in manifest.columns if name not in computed],
     }
@@ -47,18 +49,25 @@ def card_text(model: Model) -> str:
         ("classes", ", ".join(manifest.class_names)),
         (
             "thresholds",
-            "the most likely class wins" if model.parts.most_likely else _pairs(known["thresholds"].items()),
+            "the most likely class wins" if model.parts.most_likely else _threshold_text(known["thresholds"]),
         ),
+        ("site", _pairs(known["site"].items()) if known["site"] else ""),
         ("trained on", ", ".join(files)),
         ("training rows", _pairs([*data.rows_by_class.items(), *data.notes.items()])),
         *(("scores", f"{subject}: {_pairs(figures.items())}") for subject, figures in manifest.scores.items()),
         ("credit", manifest.card.credit),
     ]
     return "\n".join(
-        textwrap.fill(printable(text), _WIDTH, initial_indent=f"{title:<15}", subsequent_indent=" " * 15)
+        textwrap.fill(
+            printable(text), _WIDTH, initial_indent=f"{title:<15}", subsequent_indent=" " * 15, break_on_hyphens=False
+        )
         for title, text in entries
         if text
     )
+
+
+def _threshold_text(thresholds: dict[str, float]) -> str:
+    return f"{max(thresholds.values()):.4g}" if len(set(thresholds.values())) == 1 else _pairs(thresholds.items())
 
 
 def _pairs(pairs: Iterable[tuple[str, Any]]) -> str:
