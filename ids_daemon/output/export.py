@@ -1,7 +1,9 @@
 """Finished flows as tables: who and when, then the features."""
 
+import io
 from collections.abc import Iterable, Iterator
-from typing import BinaryIO
+from contextlib import contextmanager
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import polars as pl
@@ -16,24 +18,43 @@ _ROWS_PER_FRAME = 32_768
 _IDENTITY = ("address", "port", "protocol", "client", "actor", "start", "shift")
 
 
+class _Sink(io.RawIOBase):
+    """Keeps the first failure, which polars would replace with an error of its own that does not name the cause."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.failure: BaseException | None = None
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            self.failure = self.failure or error
+            raise
+
+    def write(self, content: Any) -> int:
+        with self.watching():
+            return self._stream.write(content)
+
+
 def write_flows(frames: Iterator[pl.DataFrame], stream: BinaryIO, parquet: bool) -> None:
     """Write frames as they come, so that memory does not grow with the capture."""
-    first = next(frames)
-    if not parquet:
-        for number, frame in enumerate(_chained(first, frames)):
-            frame.write_csv(stream, include_header=number == 0, datetime_format=_time_format(frame))
-        return
-    failures: list[Exception] = []
+    first, sink = next(frames), _Sink(stream)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        try:
-            yield from _chained(first, frames)
-        except Exception as error:  # Polars would wrap it in one of its own.
-            failures.append(error)
+        with sink.watching():
+            yield first
+            yield from frames
 
-    register_io_source(source, schema=first.schema).sink_parquet(stream, compression="snappy")
-    if failures:
-        raise failures[0]
+    try:
+        if parquet:
+            register_io_source(source, schema=first.schema).sink_parquet(cast(BinaryIO, sink), compression="snappy")
+        else:
+            for number, frame in enumerate(source()):
+                frame.write_csv(stream, include_header=number == 0, datetime_format=_time_format(frame))
+    except Exception as error:
+        raise (sink.failure or error) from None
 
 
 def flow_frames(feature_set: str, steps: Iterable[Rows]) -> Iterator[pl.DataFrame]:
@@ -51,11 +72,6 @@ def flow_frames(feature_set: str, steps: Iterable[Rows]) -> Iterator[pl.DataFram
             values, identities, written, waiting = [], [], written + waiting, 0
     if waiting or not written:
         yield _frame(feature_set, values, identities, written)
-
-
-def _chained(first: pl.DataFrame, rest: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    yield first
-    yield from rest
 
 
 def _time_format(frame: pl.DataFrame) -> str:
