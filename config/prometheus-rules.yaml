@@ -98,3 +98,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Almost all packets are broadcasts. Check that the switch mirrors to this port.
+
+      - alert: IdsTrafficDrifted
+        expr: >-
+          sum without (fit) (rate(ids_site_flows_total{fit="unfamiliar"}[6h]))
+          / sum without (fit) (rate(ids_site_flows_total[6h]))
+          > ids_site_expected_unfamiliar_ratio + 0.2
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: Traffic has moved away from what the model learned. Run `ids-daemon learn`, compare and promote.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ids_daemon.cli.options import Command, state_of, state_options
 from ids_daemon.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from ids_daemon.output.store import IncidentStore, Query
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-Command = Callable[..., None]
 
 
 def _microseconds(text: str) -> int:
@@ -29,12 +28,6 @@ def _microseconds(text: str) -> int:
     except (ValueError, OverflowError):
         raise ValueError("give a time such as 2026-03-01T14:00+01:00, or an age such as 90m, 12h or 7d") from None
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
-
-
-def store_options(command: Command) -> Command:
-    """The arguments of `open_store`."""
-    config = click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="The daemon's config.")
-    return config(click.option("--state-dir", metavar="DIR", help="[default: the daemon's]")(command))
 
 
 def _filters(limit: int) -> Callable[[Command], Command]:
@@ -79,7 +72,7 @@ def command() -> None:
 
 
 @command.command("list", epilog="Example: ids-daemon incidents list --class scan --host 10.0.0.0/8")
-@store_options
+@state_options
 @_filters(limit=50)
 @_as_json
 def list_incidents(config_path: Path | None, state_dir: str | None, as_json: bool, **filters: Any) -> None:
@@ -101,7 +94,7 @@ def list_incidents(config_path: Path | None, state_dir: str | None, as_json: boo
 
 @command.command(epilog="Example: ids-daemon incidents show 0f5617")
 @click.argument("incident_id", metavar="ID")
-@store_options
+@state_options
 @_as_json
 def show(incident_id: str, config_path: Path | None, state_dir: str | None, as_json: bool) -> None:
     """Print all that is known of one incident. The start of its id is enough."""
@@ -117,7 +110,7 @@ def show(incident_id: str, config_path: Path | None, state_dir: str | None, as_j
 
 @command.command(epilog="Example: ids-daemon incidents inspect 0f5617 --filter 'tcp.flags == 0x12'")
 @click.argument("incident_id", metavar="ID")
-@store_options
+@state_options
 @click.option("--filter", "display_filter", metavar="EXPRESSION", help="A Wireshark display filter.")
 @click.option("-v", "--verbose", is_flag=True, help="Print every field of every packet.")
 def inspect(
@@ -135,7 +128,7 @@ def inspect(
 
 @command.command(epilog="Example: ids-daemon incidents report --since 7d -o week.html")
 @click.option("-o", "--output", required=True, metavar="FILE", help="The page to write; - is standard output.")
-@store_options
+@state_options
 @_filters(limit=2_000)
 def report(output: str, config_path: Path | None, state_dir: str | None, **filters: Any) -> None:
     """Write one self-contained HTML page with a timeline, the hosts involved and each explanation."""
@@ -150,13 +143,35 @@ def report(output: str, config_path: Path | None, state_dir: str | None, **filte
         stream.write(page)
 
 
-def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStore":
-    from ids_daemon.config import installed_config, load_config
-    from ids_daemon.output.store import IncidentStore
-    from ids_daemon.service.state import StateDirectory
+@command.command(epilog="Example: sudo ids-daemon incidents mark 0f5617 false")
+@click.argument("incident_id", metavar="ID")
+@click.argument("said", metavar="false|true|CLASS")
+@state_options
+def mark(incident_id: str, said: str, config_path: Path | None, state_dir: str | None) -> None:
+    """Say that an incident was false, true, or of another class. The next `learn` follows that."""
+    from ids_daemon.service.verdicts import save_verdict, verdict_on
 
-    folder = Path(state_dir) if state_dir else StateDirectory.of(load_config(config_path or installed_config())).path
-    store = IncidentStore(folder)
+    said = said.strip().lower()
+    if not re.fullmatch(r"[\w-]{1,40}", said) or said in (
+        "no",
+        "yes",
+        "fp",
+        "tp",
+        "normal",
+        "benign",
+        "false-positive",
+    ):
+        raise click.UsageError("say false, true, or a class name of letters, digits and hyphens")
+    incident = open_store(config_path, state_dir).one(incident_id).incident
+    save_verdict(state_of(config_path, state_dir)[1], verdict_on(incident, said))
+    meaning = f"as {said}" if said in ("true", "false") else f"as an attack of the class {said}"
+    click.echo(f"Marked {incident.incident_id} {meaning}. Run `ids-daemon learn` to apply that.", err=True)
+
+
+def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStore":
+    from ids_daemon.output.store import IncidentStore
+
+    store = IncidentStore(state_of(config_path, state_dir)[1].path)
     click.get_current_context().call_on_close(store.close)
     return store
 

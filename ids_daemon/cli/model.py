@@ -1,21 +1,21 @@
 """`ids-daemon model`."""
 
-from typing import Any
+from pathlib import Path
 
 import click
 
+from ids_daemon.cli.model_changes import compare, named_model, promote, rollback
+from ids_daemon.cli.options import json_flag, print_json, state_of, state_options
 from ids_daemon.text import printable
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
-
-@click.group(epilog="Example: ids-daemon model show default")
+@click.group(commands=[compare, promote, rollback], epilog="Example: ids-daemon model show default")
 def command() -> None:
-    """List the shipped models, or show what a model is."""
+    """Look at models, compare them, and change the daemon's."""
 
 
-@command.command("list")
-@_as_json
+@command.command("list", epilog="Example: ids-daemon model list --json")
+@json_flag
 def list_models(as_json: bool) -> None:
     """List the shipped models."""
     from ids_daemon.model.card import facts
@@ -23,28 +23,23 @@ def list_models(as_json: bool) -> None:
 
     models = {name: load_model(name) for name in shipped_models()}
     if as_json:
-        _print_json([facts(model) for model in models.values()])
+        print_json([facts(model) for model in models.values()])
         return
     for name, model in models.items():
         click.echo(printable(f"{name:<12}{model.manifest.feature_set:<8}{model.manifest.card.summary}"))
 
 
-@command.command()
+@command.command(epilog="Example: ids-daemon model show default")
 @click.argument("name", metavar="MODEL", default="default")
-@_as_json
-def show(name: str, as_json: bool) -> None:
-    """Show the card of a shipped model or a model file."""
+@state_options
+@json_flag
+def show(name: str, config_path: Path | None, state_dir: str | None, as_json: bool) -> None:
+    """Show the card of a shipped model, a model file, or `active`, the daemon's."""
     from ids_daemon.model.card import card_text, facts
-    from ids_daemon.model.file import load_model
 
-    model = load_model(name)
+    config, state = state_of(config_path, state_dir)
+    model = named_model(name, state, config)
     if as_json:
-        _print_json(facts(model))
+        print_json(facts(model))
     else:
         click.echo(card_text(model))
-
-
-def _print_json(value: Any) -> None:
-    import json
-
-    click.echo(json.dumps(value, indent=2))

@@ -9,6 +9,8 @@ from ids_daemon.text import counted, printable
 
 log = logging.getLogger(__name__)
 
+_SCENARIO_RUNS = 8
+
 
 @click.command(epilog="Example: ids-daemon train KDDTrain+.txt --set clusters=4 -o nsl.model")
 @click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
@@ -22,6 +24,14 @@ log = logging.getLogger(__name__)
 @click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Change a setting of the method.")
 @click.option("--all-features", is_flag=True, help="Also use columns that the sensor does not compute.")
 @click.option("--features", metavar="SET", help="The feature set to compute from captures.  [default: sensor]")
+@click.option(
+    "--scenarios",
+    "scenario_runs",
+    type=click.IntRange(0, 1_000),
+    metavar="N",
+    help=f"Beside captures, learn from N runs of each kind of generated traffic.  [default: {_SCENARIO_RUNS} for "
+    "nearest-cluster on sensor features, else 0]",
+)
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, metavar="N")
 @click.option("--name", default="", help="The name that the model goes by.  [default: its method]")
 def command(
@@ -31,6 +41,7 @@ def command(
     assignments: tuple[str, ...],
     all_features: bool,
     features: str | None,
+    scenario_runs: int | None,
     seed: int,
     name: str,
 ) -> None:
@@ -46,8 +57,10 @@ def command(
         methods.method_settings(method, settings)
     except UserError as error:
         raise click.UsageError(printable(str(error))) from error
+    if scenario_runs is None:
+        scenario_runs = _SCENARIO_RUNS if method == methods.DEFAULT_METHOD and features in (None, "sensor") else 0
     with whole_output(output) as stream:  # Opened first, so that a wrong path does not waste the training.
-        dataset = training_rows(list(data), features, all_features, seed)
+        dataset = training_rows(list(data), features, all_features, seed, scenario_runs)
         rows, columns = counted(len(dataset), "row"), counted(len(dataset.features), "column")
         log.info("training %s on %s and %s of %s features", method, rows, columns, dataset.feature_set)
         model = methods.train_model(dataset, method, settings, seed, name)

@@ -13,14 +13,13 @@ _SENDING = {
     "source_failed_hosts_10m": 8,
     "pair_ports_10m": 8,
     "pair_failed_ports_10m": 4,
-    "channel_flows_30s": 8,
-    "channel_flows_10m": 4,
+    "channel_flows_30s": 16,
+    "channel_flows_10m": 16,
     "channel_failed_30s": 8,
     "channel_open": 8,
     "channel_waiting": 4,
+    "channel_alike_30s": 2,
     "channel_alike_10m": 2,
-    "stalls": 1,
-    "repeats": 2,
 }
 _RECEIVING = {
     "received_bytes": 64_000_000,

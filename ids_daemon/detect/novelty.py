@@ -102,7 +102,7 @@ def excess(point: np.ndarray, ceiling: np.ndarray) -> float:
 
 @kernel
 def _score(
-    views: tuple[BoundView, BoundView],
+    views: tuple[BoundView, ...],
     services: np.ndarray,
     steady_servers: np.ndarray,
     parties: np.ndarray,

@@ -42,7 +42,7 @@ _MEASURES = {
     "sent_per_flow": _Measure("bytes", "Mean payload sent in flows", windows.SENT_BYTES, windows.FLOWS),
     "received_per_flow": _Measure("bytes", "Mean payload received in flows", windows.RECEIVED_BYTES, windows.FLOWS),
     "turns": _Measure("turns", "Turns taken in flows", windows.TURNS),
-    "sessions": _Measure("flows", "Closed TCP conversations", windows.SESSIONS),
+    "sessions": _Measure("flows", "Closed TCP conversations with any payload", windows.SESSIONS),
     "alike": _Measure("flows", "Conversations within 10% of the size of the one before", windows.ALIKE),
     "alike_share": _Measure("share", "The share that are alike of conversations", windows.ALIKE, windows.SESSIONS),
     "open": _Measure("connections", "Open connections", windows.OPEN_NOW),

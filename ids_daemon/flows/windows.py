@@ -146,7 +146,7 @@ def _find_rows(windows: Windows, look: Record) -> None:
 def _gather(additions: np.ndarray, look: Record, channel: np.ndarray) -> None:
     actor, first = look["actor"], look["event"] & FIRST != 0
     sent, received = look["payload"][actor], look["payload"][1 - actor]
-    session = look["protocol"] == TCP and look["turns"] > 0 and look["state"] & ~look["looked_state"] & CLOSED != 0
+    session = look["protocol"] == TCP and sent + received > 0 and look["state"] & ~look["looked_state"] & CLOSED != 0
     alike = session and _alike(sent, channel[_LAST_SENT]) and _alike(received, channel[_LAST_RECEIVED])
     if session:
         channel[_LAST_SENT], channel[_LAST_RECEIVED] = sent, received

@@ -60,7 +60,7 @@ _KNOWN = {
             "flood",
             grouping="victim",
             evidence=45,
-            packet_weight=0.1,
+            packet_weight=0.12,
             memory_seconds=10,
             quiet_seconds=300,
             severity=1,

@@ -35,7 +35,9 @@ class Model:
     @cached_property
     def identity(self) -> str:
         """The name and a short hash of the content, such as `default@3fa94c01b2de`."""
-        return f"{self.manifest.name}@{self.loaded_hash or _short_hash(_encode(self))}"
+        return (
+            f"{self.manifest.name}{'+site' if self.parts.site else ''}@{self.loaded_hash or _short_hash(_encode(self))}"
+        )
 
     def with_manifest(self, **changes: Any) -> "Model":
         return Model(msgspec.structs.replace(self.manifest, **changes), self.parts)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 from ids_daemon.capture.heads import decoder_for
 from ids_daemon.capture.live import LiveCapture, validate, wall_clock
+from ids_daemon.capture.records import SECOND
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -18,6 +19,7 @@ from ids_daemon.service.notify import Supervisor
 from ids_daemon.service.options import Options, keep_startup_settings
 from ids_daemon.service.outputs import create_eve_file
 from ids_daemon.service.prepare import prepare_engine
+from ids_daemon.service.promotion import announce
 from ids_daemon.service.sensor import Sensor
 from ids_daemon.service.signals import Signals
 from ids_daemon.service.state import StateDirectory
@@ -52,15 +54,16 @@ class Daemon:
         self.metrics = Metrics(self.vitals)
         self._loader = ThreadPoolExecutor(1, "reload")
         self._loading: Future[tuple[Config, Engine]] | None = None
-        self._reported = {"drops": 0, "clock_steps": 0, "evictions": 0}
-        self._chores: dict[Callable[[], float], float] = dict.fromkeys(
-            (self._show_status, self._report_losses, self._close_leftovers, self._write_stats, self._tidy_store), 0
-        )
+        self._reported = {"drops": 0, "evictions": 0}
+        self._clock_offset = _clock_offset()
+        upkeep = (self._close_leftovers, self._tidy_store, self._write_stats)
+        reports = (self._show_status, self._report_losses, self._watch_clock)
+        self._chores: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
         """Each returns the seconds until its next turn, and is kept with the time of that."""
 
     def run(self) -> None:
         log.info("ready, with the model %s", self._sensor.engine.detector.model.identity)
-        self._supervisor.ready()
+        self._announce()
         try:
             for batch, read_at in self._feed:
                 self._sensor.process(batch, self._feed.overloaded)
@@ -111,6 +114,10 @@ class Daemon:
             self.vitals.reloads, self.vitals.refusal = self.vitals.reloads + 1, ""
             log.info("reloaded, with the model %s", engine.detector.model.identity)
         self._show_status()
+        self._announce()
+
+    def _announce(self) -> None:
+        self._loader.submit(announce, StateDirectory.of(self._sensor.config), self._sensor.engine.detector.model)
         self._supervisor.ready()
 
     def _show_status(self) -> float:
@@ -123,13 +130,19 @@ class Daemon:
         messages = {
             "drops": "the kernel dropped %d packets; raise capture.ring_mb or narrow capture.filter",
             "evictions": "the flow table was full, so %d flows were scored early; raise flows.capacity",
-            "clock_steps": "the clock was set back (%d times); open flows and incidents go on",
         }
         news = {name: totals[name] - seen for name, seen in self._reported.items() if totals[name] > seen}
         for name, count in news.items():
             log.warning(messages[name], count)
             self._reported[name] += count
         return 60 if news else 1
+
+    def _watch_clock(self) -> float:
+        earlier, self._clock_offset = self._clock_offset, _clock_offset()
+        if abs(step := self._clock_offset - earlier) > 1:
+            self.vitals.clock_steps += 1
+            log.warning("the system clock stepped by %+.0f s; detection goes on in the new time", step)
+        return 1
 
     def _close_leftovers(self) -> float:
         self._sensor.close_leftovers(wall_clock())
@@ -144,3 +157,11 @@ class Daemon:
     def _tidy_store(self) -> float:
         self._sensor.outputs.tidy()
         return 3_600
+
+
+def _clock_offset() -> float:
+    """Constant while the clock is only slewed."""
+    while True:
+        before, wall = time.monotonic(), wall_clock() / SECOND
+        if time.monotonic() - before < 0.1:  # Else the process was paused between the two readings.
+            return wall - before

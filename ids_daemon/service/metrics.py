@@ -17,7 +17,6 @@ _ENGINE_COUNTERS = {
     "payload_bytes": ("payload_bytes", "Transport payload in flows."),
     "oversize_packets": ("oversize_packets", "Packets larger than a jumbo frame, which an offload has merged."),
     "out_of_order": ("out_of_order_packets", "Packets with an earlier time than one before them."),
-    "clock_steps": ("clock_steps", "Times that the clock was set back by more than 30 s."),
 }
 _LINK_COUNTERS = {
     "packets": ("packets", "IP packets."),
@@ -46,7 +45,7 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        for group in (self._capture, self._engine, self._incidents, self._sinks, self._service):
+        for group in (self._capture, self._engine, self._incidents, self._site, self._sinks, self._service):
             yield from group()
 
     def _capture(self) -> Iterator[Metric]:
@@ -78,11 +77,21 @@ class Metrics(Collector):
     def _incidents(self) -> Iterator[Metric]:
         sensor = self._vitals.sensor
         model = sensor.engine.detector.model
-        by_class = dict.fromkeys(model.manifest.class_names[1:], 0) | dict(sensor.by_class)
+        by_class = {spec.name: 0 for spec in sensor.engine.detector.judge.specs[1:]} | dict(sensor.by_class)
         yield _counter("incidents", "Incidents opened.", by_class, "class")
         yield _counter("incidents_by_severity", "Incidents opened.", sensor.by_severity, "severity")
         yield _gauge("open_incidents", "Incidents that are going on.", len(sensor.engine.detector.open_incidents))
         yield _gauge("model_info", "The model in use, as events name it.", {model.identity: 1}, "model")
+
+    def _site(self) -> Iterator[Metric]:
+        sensor = self._vitals.sensor
+        judge = sensor.engine.detector.judge
+        silenced = "Flagged flows that an allow-list entry, or a verdict of false, silenced."
+        yield _counter("silenced_flows", silenced, judge.silencer.counts, "by")
+        yield _counter("site_flows", "Ordinary flows, by whether they fit the learned site.", judge.familiarity, "fit")
+        expected = judge.site.site.unfamiliar_share if judge.site else 0
+        yield _gauge("site_expected_unfamiliar_ratio", "The unfamiliar share in held-out learning traffic.", expected)
+        yield _counter("sample_periods_lost", "Periods of the traffic sample not saved.", sensor.sample.lost_periods)
 
     def _sinks(self) -> Iterator[Metric]:
         outputs = self._vitals.sensor.outputs
@@ -103,6 +112,7 @@ class Metrics(Collector):
         reloads = {"applied": vitals.reloads, "refused": vitals.refused_reloads}
         yield _counter("reloads", "Reloads of the config and model.", reloads, "result")
         yield _gauge("last_reload_refused", "Whether the files differ from what runs.", bool(vitals.refusal))
+        yield _counter("clock_steps", "Times that the system clock was set by over a second.", vitals.clock_steps)
         yield _gauge("healthy", "Whether /healthz passes.", not vitals.capture_faults())
         yield _gauge("build_info", "The version of ids-daemon.", {self._version: 1}, "version")
 

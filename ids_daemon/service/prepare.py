@@ -16,9 +16,10 @@ from ids_daemon.capture.ring import find_frames
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.model.file import load_model
 from ids_daemon.output.evidence import EvidenceRecorder
+from ids_daemon.output.traffic_sample import TrafficSampler
 from ids_daemon.service.link_quality import LinkQuality
+from ids_daemon.service.promotion import model_in_use
 from ids_daemon.service.state import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,7 @@ _EMPTY_DATAGRAM = struct.pack(">BxH5xB2x8xHHH2x", 0x45, 28, UDP, 1, 2, 8)
 
 
 def prepare_engine(config: Config) -> Engine:
-    model = load_model(StateDirectory.of(config).model(config))
+    model = model_in_use(StateDirectory.of(config), config)
     with _announcing_compilation():
         engine = Engine(model, config.flows, config.detection, own_addresses())
         _rehearse(Engine(model, FlowSettings(capacity=64, window_capacity=64), config.detection), config)
@@ -44,7 +45,8 @@ def _rehearse(engine: Engine, config: Config) -> None:
     batch = decoder.take()
     EvidenceRecorder(config.evidence).rehearse(batch)
     quality.count_packets(batch)
-    engine.observers.append(quality.count_flows)
+    sampler = TrafficSampler(lambda period: None)
+    engine.observers += [quality.count_flows, lambda rows: sampler.add_rows(rows, engine.detector)]
     list(engine.run([batch]))
 
 

@@ -17,6 +17,8 @@ from ids_daemon.output.settings import SEVERITY_NAMES
 from ids_daemon.service.link_quality import LinkQuality
 from ids_daemon.service.outputs import Outputs
 from ids_daemon.service.resume import Resumption
+from ids_daemon.service.sampling import SampleKeeper
+from ids_daemon.service.state import StateDirectory
 
 
 class Sensor:
@@ -25,15 +27,16 @@ class Sensor:
         self.outputs, self.quality = Outputs(config), LinkQuality()
         self.by_class: Counter[str] = Counter()
         self.by_severity = Counter(dict.fromkeys(SEVERITY_NAMES.values(), 0))
-        self.shed = Counter(evidence_packets=0, flow_events=0, stats_events=0)
+        self.shed = Counter(evidence_packets=0, flow_events=0, stats_events=0, sample_rows=0)
         self._interface_name = interface_name
         self._evidence = EvidenceRecorder(config.evidence)
-        self._resumption = Resumption(self.outputs.unfinished, engine.detector.model.manifest.classes)
+        self._resumption = Resumption(self.outputs.unfinished, engine.detector.judge.specs)
         self._overloaded = False
-        engine.observers += [self.quality.count_flows, self._log_flows]
+        self.sample = SampleKeeper(StateDirectory.of(config).sample)
+        engine.observers += [self.quality.count_flows, self._log_flows, self._sample_rows]
 
     def process(self, batch: Batch, overloaded: bool = False) -> None:
-        """Under overload, evidence and flow events give way to detection."""
+        """Under overload, evidence, flow events and the traffic sample give way to detection."""
         self._overloaded = overloaded
         self.quality.count_packets(batch)
         if not overloaded:
@@ -59,6 +62,7 @@ class Sensor:
         self._overloaded = False
         self._report(self.engine.finish(), interrupted=True)
         self.outputs.close()
+        self.sample.close()
 
     def _origin(self, interface: int) -> dict[str, str]:
         return {"host": self.config.host, "in_iface": self._interface_name(interface)}
@@ -66,6 +70,7 @@ class Sensor:
     def _report(self, incidents: Iterable[Incident], interrupted: bool = False) -> None:
         for incident in incidents:
             resumed = self._resumption.continued(incident)
+            self.sample.sampler.add_incidents([resumed or incident])
             evidence = None if resumed else self._evidence.pcap(incident)  # A resumed one keeps its first packets.
             notice = Notice(resumed or incident, self._origin(incident.flow.interface), evidence)
             notice.interrupted = interrupted
@@ -73,6 +78,12 @@ class Sensor:
                 self.by_class[incident.label] += 1
                 self.by_severity[SEVERITY_NAMES[incident.severity]] += 1
             self.outputs.publish(notice)
+
+    def _sample_rows(self, rows: Rows) -> None:
+        if self._overloaded:
+            self.shed["sample_rows"] += len(rows.picks)
+        else:
+            self.sample.sampler.add_rows(rows, self.engine.detector)
 
     def _log_flows(self, rows: Rows) -> None:
         if self.config.eve.flows:

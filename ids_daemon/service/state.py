@@ -36,6 +36,22 @@ class StateDirectory:
         return self.path / "active.model"
 
     @property
+    def previous_model(self) -> Path:
+        return self.path / "previous.model"
+
+    @property
+    def running_model(self) -> Path:
+        return self.path / "running-model.txt"
+
+    @property
+    def sample(self) -> Path:
+        return self.path / "sample"
+
+    @property
+    def verdicts(self) -> Path:
+        return self.path / "verdicts"
+
+    @property
     def pid_file(self) -> Path:
         return self.path / "daemon.pid"
 
@@ -53,6 +69,27 @@ class StateDirectory:
             self.path.mkdir(0o750, parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"cannot create {self.path}: {error.strerror}; name another with --state-dir") from error
+
+    def require(self) -> None:
+        if not os.access(self.path, os.R_OK | os.X_OK):
+            raise UserError(f"cannot open {self.path}; use sudo, or name the daemon's state directory with --state-dir")
+
+    @contextmanager
+    def as_owner(self) -> Iterator[None]:
+        """Root acts as the service's user: the daemon can then read what is written, and no link leads root astray."""
+        owner, own_groups, own_group = self.path.stat(), os.getgroups(), os.getegid()
+        if os.geteuid() != 0 or owner.st_uid == 0:
+            yield
+            return
+        os.setgroups([])
+        os.setegid(owner.st_gid)
+        os.seteuid(owner.st_uid)
+        try:
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(own_group)
+            os.setgroups(own_groups)
 
     @contextmanager
     def owned(self) -> Iterator[None]:

@@ -17,13 +17,15 @@ def are_label_tables(paths: list[Path]) -> bool:
     return True in kinds
 
 
-def training_rows(paths: list[Path], feature_set: str | None, all_features: bool, seed: int) -> Dataset:
+def training_rows(
+    paths: list[Path], feature_set: str | None, all_features: bool, seed: int, scenario_runs: int = 0
+) -> Dataset:
     if feature_set and feature_set not in FEATURE_SETS:
         raise UserError(f"there is no feature set {feature_set}; choose from: {', '.join(FEATURE_SETS)}")
     if are_label_tables(paths):
         from ids_daemon.training.captures.rows import labelled_rows
 
-        return labelled_rows(paths, feature_set or "sensor", seed)
+        return labelled_rows(paths, feature_set or "sensor", seed, scenario_runs)
     dataset = read_dataset(paths, all_features)
     if feature_set not in (None, dataset.feature_set):
         raise UserError(f"the tables hold {dataset.feature_set} features; --features is only for captures")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -51,7 +52,9 @@ def draw_samples(
 
 
 def as_dataset(samples: Sequence[Sample], feature_set: str, files: Sequence[SourceFile] = ()) -> Dataset:
-    parts = {name: np.concatenate([getattr(sample, name) for sample in samples]) for name in Sample._fields[:-1]}
+    parts: dict[str, Any] = {
+        name: np.concatenate([getattr(sample, name) for sample in samples]) for name in Sample._fields[:-1]
+    }
     groups = np.repeat(np.array([sample.source for sample in samples], object), [len(s.rows) for s in samples])
     return Dataset(feature_set, FEATURE_SETS[feature_set].columns.features, **parts, groups=groups, files=list(files))
 

@@ -2,7 +2,7 @@
 
 An attack's first flows look like ordinary ones, and a slow attack starts like a busy client. Taught as attacks, such
 rows would make the model flag their ordinary twins. So each row has a strength: from 1 up it is taught as the attack,
-under a half it is taught as normal ("not yet"), and in between it is left out. Only training uses these bounds.
+well under 1 it is taught as normal ("not yet"), and in between it is left out. Only training uses these bounds.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 Values = Mapping[str, np.ndarray]
-TELLING, NOT_YET, _LEFT_OUT = 1.0, 0.5, 0.75
+TELLING, NOT_YET, _LEFT_OUT = 1.0, 0.7, 0.85
 
 
 def strength(label: str, values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
@@ -20,18 +20,25 @@ def strength(label: str, values: Values, flows: np.ndarray, packets: np.ndarray)
 
 def _scan(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
     # A client whose uplink is down tries a few dozen web and name servers, but not from one source port or at once.
-    like_a_client = (
-        (values["to_everyday_port"] > 0) & (values["reused_source_port"] == 0) & (values["sweep_hosts_2s"] < 9)
-    )
-    spread = np.maximum(values["pair_ports_10m"] / 11, values["sweep_hosts_10m"] / np.where(like_a_client, 30, 11))
+    like_a_client = (values["to_everyday_port"] > 0) & (values["reused_source_port"] == 0)
+    hosts = values["sweep_hosts_10m"] / np.where(like_a_client & (values["sweep_hosts_2s"] < 9), 45, 11)
+    # Peer-to-peer programs fail to reach many hosts too, but only a part of them on any one port.
+    like_a_peer = (values["sweep_part_of_source_10m"] < 0.3) & (values["pair_ports_10m"] < 1.5)
+    like_a_peer &= values["source_failed_hosts_10m"] > values["sweep_hosts_10m"]
+    ports = np.maximum(values["pair_failed_ports_10m"], values["pair_ports_10m"] * values["pair_failed_share_30s"]) / 11
+    spread = np.maximum(ports, np.where(like_a_peer, 0, hosts))
     # What a scanner says to the services that it has found is an ordinary conversation.
-    return np.where(values["turns"] > 0, np.minimum(spread, _LEFT_OUT), spread)
+    conversing = (values["is_tcp"] > 0) & (values["failed"] == 0) & (values["sent_bytes"] + values["turns"] > 0)
+    return np.where(conversing, np.minimum(spread, _LEFT_OUT), spread)
 
 
 def _flood(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
     in_one_flow = np.maximum(values["sent_packets"] / 40, np.where(values["sent_packets"] > 8, packets / 300, 0))
     unanswered = np.maximum(flows / 70, in_one_flow)
     conversing = np.maximum(flows / 150, np.where(values["sent_packets"] > 20, packets / 800, 0))
+    # With one direction in view, only sameness tells a flood of requests from a proxy's.
+    blind = (values["received_packets"] == 0) & (values["channel_alike_share_10m"] < 0.7)
+    conversing = np.where(blind, np.minimum(conversing, _LEFT_OUT), conversing)
     return np.where((values["is_tcp"] > 0) & (values["failed"] == 0), conversing, unanswered)
 
 

@@ -33,14 +33,16 @@ def _times(net: Network, slowest: float, fastest: float = 100_000, most: int = 2
     return net.paced(int(min(rate * seconds, most * net.between(0.3, 1))), rate)
 
 
-def _sources(net: Network, size: int, forged: bool) -> np.ndarray:
+def _sources(net: Network, times: np.ndarray, forged: bool) -> np.ndarray:
     if forged:
-        return net.outside(size)
-    return net.among(net.anywhere(net.pick(1, 1, 1, net.count(2, 12), net.count(10, 1000))), size)
+        return net.outside(times.size)
+    # Nobody takes a botnet to send what each of its members would send anyway.
+    most = 1 + times.size / (times.max() + 1e-3) / 5
+    return net.among(net.anywhere(int(min(net.pick(1, 1, 1, net.count(2, 12), net.count(10, 1000)), most))), times.size)
 
 
 def _aim(net: Network, times: np.ndarray, ports: Hosts, forged: bool = False) -> np.ndarray:
-    return net.links(times, _sources(net, times.size, forged), net.anywhere(1), ports)
+    return net.links(times, _sources(net, times, forged), net.anywhere(1), ports)
 
 
 def _crafted(net: Network, times: np.ndarray, ports: Hosts) -> np.ndarray:
@@ -157,10 +159,10 @@ def _dns_queries(net: Network) -> None:
 
 
 def _reflection(net: Network) -> None:
-    times = _times(net, 150, most=12_000)
+    times = _times(net, 40, most=12_000)
     port, size = net.pick(*_AMPLIFIERS.items(), *[(net.odd_port(), around(net.between(60, 2000)))] * 3)
     reflectors = net.anywhere(net.count(1, 20)) if net.chance(0.3) else net.outside(net.count(20, 8000))
-    burst = net.pick(1, 1, net.count(2, 100))
+    burst = net.pick(1, 1, min(net.count(2, 100), 1 + times.size // 40))
     starts = times[::burst]
     victim_ports = net.pick(net.port(80, 443), net.rng.integers(1024, 65_536, starts.size))
     links = net.links(starts, net.among(reflectors, starts.size), net.anywhere(1), victim_ports, port)
@@ -170,7 +172,7 @@ def _reflection(net: Network) -> None:
 
 def _syn_ack_reflection(net: Network) -> None:
     times = _times(net, 150, most=10_000)
-    reflectors = net.among(net.outside(net.count(1, 5000)), times.size)
+    reflectors = net.among(net.outside(net.count(5, 5000)), times.size)
     ports = net.pick(net.port(80, 443), net.rng.integers(1024, 65_536, times.size))
     links = net.links(times, reflectors, net.anywhere(1), ports, net.pick(80, 443, 22, 179))
     probe(net, links, net.pick(CLOSED, FILTERED), SYN | ACK, net.pick(1, 1, 3))
@@ -182,7 +184,7 @@ def _overload(net: Network, links: np.ndarray) -> tuple[np.ndarray, Spread]:
         return links, around(net.between(2e-4, 0.03), 1)
     dropped = net.chances(net.between(0.05, 0.8), links.size) & (np.arange(links.size) > net.count(20, 300))
     fail_to_connect(net, links[dropped], net.pick(FILTERED, FILTERED, CLOSED))
-    return links[~dropped], Spread(0.01, net.between(0.2, 15))
+    return links[~dropped], net.pick(*[Spread(0.01, net.between(0.2, 15))] * 2, Spread(net.between(0.3, 4), 30))
 
 
 def _connections(net: Network) -> None:

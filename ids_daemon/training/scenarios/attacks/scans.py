@@ -137,7 +137,7 @@ def _connect(net: Network, choose: Choice) -> None:
 def _udp(net: Network, choose: Choice) -> None:
     links, states = _from_raw_socket(net, choose(net))
     for_known_ports = np.where(net.chances(0.08, links.size), net.counts(8, 200, links.size), 0)
-    sizes = net.pick(0, for_known_ports, net.count(1, 150))
+    sizes = 0 if links["port"][0, 0] < 1024 else net.pick(0, for_known_ports, net.count(1, 150))
     sent = send(net, links, sizes, np.where(states == FILTERED, net.pick(1, 1, 2, 3), 1), net.between(0.1, 2))
     answer(net, sent.on(states == OPEN), Spread(20, 600))
     many_hosts = np.unique(links["host"][:, SERVER]).size > 10

@@ -129,7 +129,9 @@ def package_downloads(net: Network) -> None:
 
 def bulk_look_ups(net: Network) -> None:
     starts = net.arrivals(net.between(2, 120), packets=3)
-    look_up(net, starts, net.inside(1), net.among(net.anywhere(net.count(1, 3)), starts.size))
+    links = net.links(starts, net.inside(1), net.among(net.anywhere(net.count(1, 3)), starts.size), 53)
+    delay, answered = Spread(1e-3, net.between(0.05, 10)), ~net.chances(net.between(0.001, 0.15), starts.size)
+    exchange(net, links, protocols.DNS_QUESTION, protocols.DNS_ANSWER, after=delay, answered=answered)
 
 
 def traceroute(net: Network) -> None:

@@ -1,0 +1,36 @@
+"""Options that several commands share, so that they agree."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from ids_daemon.config import Config
+    from ids_daemon.service.state import StateDirectory
+
+Command = Callable[..., None]
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def state_options(command: Command) -> Command:
+    """The arguments of `state_of`."""
+    config = click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="The daemon's config.")
+    return config(click.option("--state-dir", metavar="DIR", help="[default: the daemon's]")(command))
+
+
+def state_of(config_path: Path | None, state_dir: str | None) -> tuple["Config", "StateDirectory"]:
+    """With neither option, those of the installed service."""
+    from ids_daemon.config import installed_config, load_config
+    from ids_daemon.service.state import StateDirectory
+
+    config = load_config(config_path or (None if state_dir else installed_config()))
+    return config, StateDirectory(Path(state_dir).expanduser()) if state_dir else StateDirectory.of(config)
+
+
+def print_json(value: Any) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))

@@ -1,0 +1,183 @@
+"""A bounded sample of a site's ordinary traffic, for `learn`.
+
+Time is cut into periods, which grow from 10 s to an hour. In each, a row is kept if it shows a host doing something
+that the period has not shown yet. So a backup's one flow is kept, and a million alike page loads leave a few rows.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.capture.records import SECOND
+from ids_daemon.detect.behaviour import KIND_COLUMNS, empty_views
+from ids_daemon.detect.detector import Detector
+from ids_daemon.detect.incident import Incident
+from ids_daemon.detect.novelty import BoundView, bind, measure
+from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER, parties_of, ranges_of, service_key, within
+from ids_daemon.features import sensor
+from ids_daemon.features.extractor import Rows
+from ids_daemon.flows.buckets import claim, new_buckets, set_rank
+from ids_daemon.flows.table import LOOKS_PER_STEP
+from ids_daemon.hashing import mix
+from ids_daemon.jit import kernel
+from ids_daemon.model.site import MAX_VIEW_COLUMNS
+
+ROWS_PER_PERIOD = 1_500
+HOUR = 3_600 * SECOND
+_SHORTEST_PERIOD = 10 * SECOND
+_MOST_INCIDENTS = 2_000
+_BUFFER_ROWS = 32_768
+_PICK = np.dtype([("key", "u8"), ("host", "i8"), ("size", "f4"), ("home", "u1", 2), ("urgent", "?")], align=True)
+
+
+class Period(NamedTuple):
+    start: int
+    end: int
+    flows: int
+    flagged_flows: int
+    """How many the model flagged. They are not among the rows."""
+    columns: list[str]
+    values: np.ndarray
+    parties: np.ndarray
+    at_home: np.ndarray
+    incidents: list[Incident]
+
+
+class _Buffer(NamedTuple):
+    values: np.ndarray
+    parties: np.ndarray
+    picks: np.ndarray
+
+
+class TrafficSampler:
+    """Hands each finished period to `keep`."""
+
+    def __init__(self, keep: Callable[[Period], None], rows_per_period: int = ROWS_PER_PERIOD) -> None:
+        self.rows_per_period, self._keep = rows_per_period, keep
+        names = sensor.COLUMNS.names
+        self._views = tuple(bind(view, KIND_COLUMNS, names) for view in empty_views())
+        self._buffer = _Buffer(
+            np.empty((_BUFFER_ROWS, len(names)), np.float32),
+            np.empty(_BUFFER_ROWS, PARTIES),
+            np.empty(_BUFFER_ROWS, _PICK),
+        )
+        self._seen, self._point = new_buckets(2 * _BUFFER_ROWS), np.empty(MAX_VIEW_COLUMNS, np.float32)
+        self._home: tuple[Detector | None, np.ndarray] = None, np.empty(0)
+        self._incidents: dict[str, Incident] = {}
+        self._count = self._flows = self._flagged = self._elapsed = self._start = self._end = 0
+
+    def add_rows(self, rows: Rows, detector: Detector) -> None:
+        """Call after the detector has judged them."""
+        if not len(rows.picks) or detector.model.manifest.feature_set != "sensor":
+            return
+        if self._home[0] is not detector:
+            self._home = detector, ranges_of(detector.home)
+        parties, suspect, done = parties_of(rows), detector.judge.suspect, 0
+        while done < len(parties):
+            if not self._end:
+                self._start = self._end = int(parties["time"][done])
+            length = min(max(self._elapsed // 8, _SHORTEST_PERIOD), HOUR)
+            times = parties["time"][done:]
+            outside = np.flatnonzero((times >= self._start + length) | (times < self._start - length))
+            until = done + int(outside[0]) if len(outside) else len(parties)
+            self._add(parties[done:until], rows.values[done:until], suspect[done:until])
+            if len(outside):
+                self.end_period()
+            done = until
+
+    def add_incidents(self, incidents: Iterable[Incident]) -> None:
+        for incident in incidents:
+            if len(self._incidents) < _MOST_INCIDENTS or incident.incident_id in self._incidents:
+                self._incidents[incident.incident_id] = incident
+
+    def end_period(self) -> None:
+        if not (self._end or self._incidents):
+            return
+        self._thin()
+        values, parties, picks = (array[: self._count].copy() for array in self._buffer)
+        incidents = list(self._incidents.values())
+        start = self._start if self._end else incidents[0].time
+        end = max(self._end, start)
+        self._keep(
+            Period(
+                start,
+                end,
+                self._flows,
+                self._flagged,
+                sensor.COLUMNS.names,
+                values,
+                parties,
+                picks["home"] > 0,
+                incidents,
+            )
+        )
+        self._elapsed += max(end - start, _SHORTEST_PERIOD)
+        self._count = self._flows = self._flagged = self._end = 0
+        self._incidents = {}
+        self._seen.fill(0)
+
+    def _add(self, parties: np.ndarray, values: np.ndarray, suspect: np.ndarray) -> None:
+        if len(parties):
+            if self._count + LOOKS_PER_STEP > _BUFFER_ROWS:
+                self._thin()
+            self._end = max(self._end, int(parties["time"][-1]))
+            self._flows += int(np.count_nonzero(parties["first"]))
+            self._flagged += int(np.count_nonzero(parties["first"] & suspect))
+            state = self._views, self._home[1], self._seen, self._point, self._buffer
+            self._count = _pick(state, parties, values, suspect, self._count)
+
+    def _thin(self) -> None:
+        """Take turns among the hosts, the site's own first, and each one's largest rows first."""
+        if self._count <= self.rows_per_period:
+            return
+        picks = self._buffer.picks[: self._count]
+        distinct = np.unique(picks["key"], return_index=True)[1]
+        order = distinct[np.lexsort((-picks["size"][distinct], picks["host"][distinct]))]
+        hosts = picks["host"][order]
+        turn = np.arange(len(order)) - np.searchsorted(hosts, hosts)
+        priority = turn + 3 * ~picks["urgent"][order] - picks["size"][order] / 2
+        kept = np.sort(order[np.argsort(priority, kind="stable")[: self.rows_per_period]])
+        for array in self._buffer:
+            array[: len(kept)] = array[kept]
+        self._count = len(kept)
+
+
+@kernel
+def _pick(
+    state: tuple[tuple[BoundView, ...], np.ndarray, np.ndarray, np.ndarray, _Buffer],
+    parties: np.ndarray,
+    values: np.ndarray,
+    suspect: np.ndarray,
+    count: int,
+) -> int:
+    views, home, seen, point, buffer = state
+    for row in range(len(parties)):
+        if suspect[row]:
+            continue
+        party, pick, chosen = parties[row], buffer.picks[count], -1
+        for role in (RECEIVER, SENDER):
+            kind, size = measure(views[role], values[row], point), 0.0
+            key = mix(
+                np.uint64(role),
+                service_key(party["host"][role], party) if role and party["served"] else party["host"][role],
+            )
+            for place in range(len(views[role].columns)):
+                size += point[place]
+                key = key * np.uint64(67) + np.uint64(np.ceil(point[place]))
+            key = mix(key, kind)
+            slot, new, _ = claim(seen, key)
+            set_rank(seen, slot, row + count + 1)
+            if new and (chosen < 0 or size >= pick["size"]):
+                chosen, pick["key"], pick["host"], pick["size"] = role, key, party["host"][role], size
+        if chosen >= 0:
+            for role in (SENDER, RECEIVER):
+                pick["home"][role] = False
+                for span in home:
+                    pick["home"][role] |= within(party["address"][role], span)
+            pick["urgent"] = pick["home"][chosen]
+            buffer.parties[count] = party
+            for column in range(values.shape[1]):
+                buffer.values[count, column] = values[row, column]
+            count += 1
+    return count

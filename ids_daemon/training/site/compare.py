@@ -1,0 +1,101 @@
+"""What changes from one model to another: on a site's traffic, and on built-in attacks."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from ids_daemon.capture.records import Batch, ip_address
+from ids_daemon.config import Config
+from ids_daemon.detect.incident import Incident
+from ids_daemon.detect.judge import Judge
+from ids_daemon.detect.parties import parties_of_incident
+from ids_daemon.engine import Engine
+from ids_daemon.features import sensor
+from ids_daemon.model.file import Model
+from ids_daemon.output.traffic_sample import Period
+from ids_daemon.text import counted
+from ids_daemon.training import scenarios
+from ids_daemon.training.captures.evaluation import replay_all
+from ids_daemon.training.captures.labelled import from_scenario
+from ids_daemon.training.site.learn import require_sensor_model
+from ids_daemon.training.site.ordinary import all_rows, incidents_in
+
+_CHECKED_KINDS = (
+    *("syn-scan", "connect-scan", "udp-scan", "syn-sweep", "ping-sweep", "xmas-scan"),
+    *("syn-flood", "udp-flood", "ping-flood", "reflection", "http-flood", "ack-flood"),
+    *("slowloris", "slow-post", "slow-read", "ssh-guessing", "ftp-guessing", "telnet-guessing"),
+)
+_SEEDS = (1, 2)
+
+
+class Raised(Struct, frozen=True, rename={"label": "class"}):
+    label: str
+    src_ip: str
+    dest_ip: str
+    where: str
+    why: str
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        return self.label, self.src_ip, self.dest_ip, self.where
+
+
+class Difference(NamedTuple):
+    gained: list[Raised]
+    lost: list[Raised]
+    unchanged: int
+
+
+def difference(before: Iterable[Raised], after: Iterable[Raised]) -> Difference:
+    old, new = ({raised.identity: raised for raised in side} for side in (before, after))
+    gained, lost = ([one[key] for key in one if key not in other] for one, other in ((new, old), (old, new)))
+    return Difference(gained, lost, len(old.keys() & new.keys()))
+
+
+def raised_in_captures(
+    model: Model, config: Config, names: Sequence[str], read: Callable[[str], Iterable[Batch]]
+) -> list[Raised]:
+    engine = Engine(model, config.flows, config.detection)
+    return [
+        _raised(incident, name) for name in names for incident in engine.run(read(name)) if incident.status == "closed"
+    ]
+
+
+def raised_in_sample(model: Model, config: Config, periods: Sequence[Period]) -> list[Raised]:
+    """The sample holds rows, not packets. So this is which of its incidents the model flags, and which other hosts."""
+    require_sensor_model(model)
+    judge, names, raised = Judge(model, sensor.COLUMNS.features, config.detection), sensor.COLUMNS.names, []
+    for incident in incidents_in(periods):
+        row = np.array([[incident.latest_row.get(name, 0) for name in names]], np.float32)
+        if label := judge.judge(row, parties_of_incident(incident))[0][0]:
+            raised.append(_raised(incident, f"incident {incident.incident_id}", judge.specs[label].name))
+    rows = all_rows(periods)
+    labels = judge.judge(rows.values, rows.parties)[0]
+    pairs = Counter(
+        (judge.specs[labels[row]].name, *(str(ip_address(halves)) for halves in rows.parties["address"][row]))
+        for row in np.flatnonzero(labels)
+    )
+    return raised + [
+        Raised(label, sender, receiver, "sample", f"{counted(count, 'sampled flow')} flagged")
+        for (label, sender, receiver), count in pairs.items()
+    ]
+
+
+def built_in_attacks_found(model: Model) -> dict[str, tuple[int, int]]:
+    """For each class: how many of the generated attacks raise an alert, and how many there are."""
+    traffic = (from_scenario(scenarios.attack(kind, seed)) for kind in _CHECKED_KINDS for seed in _SEEDS)
+    findings = [finding for outcome in replay_all(model, traffic) for finding in outcome.findings]
+    found = Counter(finding.attack.label for finding in findings if finding.alerts)
+    return {label: (found[label], total) for label, total in Counter(f.attack.label for f in findings).items()}
+
+
+def lost_classes(before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]) -> list[str]:
+    """A class is lost when a third or more of what was found is no longer."""
+    return [label for label, (found, _) in before.items() if found and 3 * after[label][0] <= 2 * found]
+
+
+def _raised(incident: Incident, where: str, label: str | None = None) -> Raised:
+    return Raised(label or incident.label, incident.flow.src_ip, incident.flow.dest_ip, where, incident.explanation)

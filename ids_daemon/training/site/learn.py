@@ -1,0 +1,96 @@
+"""Learning a site: leave the attacks out, fit the clusters, and set the threshold by the budget."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from ids_daemon.detect.incident import Incident
+from ids_daemon.detect.novelty import SiteScorer
+from ids_daemon.errors import UserError
+from ids_daemon.features import sensor
+from ids_daemon.model.file import Model
+from ids_daemon.model.scorer import Scorer
+from ids_daemon.model.site import MAX_VERDICTS, Site, Verdict
+from ids_daemon.output.traffic_sample import HOUR, Period
+from ids_daemon.text import counted
+from ids_daemon.training.site.clusters import fit_site
+from ids_daemon.training.site.ordinary import Ordinary, all_rows, days_covered, incidents_in, touched_by
+
+FEWEST_FLOWS = 1_000
+_FOLDS = 5
+_LOWEST_THRESHOLD, _MARGIN = 3.0, 0.5
+_SHORT_SAMPLE_WIDENING = 1.5
+_BUDGET_SPENT = 0.5  # The rest is for what the sample never showed.
+
+
+class Learned(NamedTuple):
+    model: Model
+    left_out: list[Incident]
+    flagged_flows: int
+    flows: int
+    days: float
+    enough: bool
+    """False if there was too little traffic, so that only the verdicts were taken."""
+
+
+def require_sensor_model(model: Model) -> None:
+    if model.manifest.feature_set != "sensor":
+        raise UserError(
+            f"{model.identity} uses {model.manifest.feature_set} features; use a sensor model, such as default"
+        )
+
+
+def learn(
+    base: Model, periods: Sequence[Period], verdicts: Sequence[Verdict], budget: float, follows: str | None = None
+) -> Learned:
+    """What the base model already knows of the site is kept. `budget` is in false anomalies a day."""
+    earlier, incidents = base.parts.site, incidents_in(periods)
+    flagged = sum(period.flagged_flows for period in periods)
+    flows, days = sum(period.flows for period in periods) - flagged, days_covered(periods)
+    rows = all_rows(periods)
+    innocent = Scorer(base, sensor.COLUMNS.features).score(rows.values).label == 0
+    rows = rows.take(innocent & ~touched_by(incidents, rows.parties))
+    enough = flows >= FEWEST_FLOWS and len(rows.values) > 0
+    if enough:
+        threshold, unfamiliar = _calibrate(rows, earlier, days, budget)
+        site = replace(fit_site(rows, earlier), threshold=threshold, unfamiliar_share=unfamiliar)
+        site = replace(site, budget=budget, days=days, flows=flows)
+    elif verdicts or earlier:
+        site = earlier or fit_site(rows.take(np.zeros(0, np.int64)))
+    else:
+        found = f"{counted(flows if len(rows.values) else 0, 'ordinary flow')} outside attacks"
+        raise UserError(f"the traffic holds {found}, and learning needs {FEWEST_FLOWS:,}; give it more")
+    by_id = {verdict.incident_id: verdict for verdict in (*(earlier.verdicts if earlier else ()), *verdicts)}
+    site = replace(site, verdicts=list(by_id.values())[-MAX_VERDICTS:], follows=follows)
+    return Learned(base.with_site(site), incidents, flagged, flows, days, enough)
+
+
+def _calibrate(rows: Ordinary, earlier: Site | None, days: float, budget: float) -> tuple[float, float]:
+    """Judge each stretch of time by the others. A host that is far out within an hour is one would-be incident."""
+    folds = np.unique(rows.period, return_inverse=True)[1]
+    lengths = np.minimum(np.diff(rows.parties["time"][np.unique(folds, return_index=True)[1]], prepend=0), HOUR)
+    lengths[0] = 0
+    folds = (np.cumsum(np.abs(lengths)) * _FOLDS // (np.abs(lengths).sum() + 1))[folds]
+    distances, unfamiliar = np.zeros((len(folds), 2), np.float32), np.zeros(len(folds), bool)
+    for fold in np.unique(folds) if folds.any() else ():
+        own = folds == fold
+        scorer = SiteScorer(fit_site(rows.take(~own), earlier), sensor.COLUMNS.names)
+        novelty = scorer.score(rows.parties[own], rows.values[own])
+        distances[own], unfamiliar[own] = novelty.distances, novelty.unfamiliar
+    hours = (rows.parties["time"] - rows.parties["time"].min()) // HOUR
+    hosts = np.take_along_axis(rows.parties["host"], distances.argmax(axis=1)[:, None], axis=1)[:, 0]
+    episodes, numbers = np.unique(hosts << 24 | hours % (1 << 24), return_inverse=True)
+    peaks = np.zeros(len(episodes))
+    np.maximum.at(peaks, numbers, distances.max(axis=1))
+    allowed = int(_BUDGET_SPENT * budget * days)
+    threshold = max(np.sort(peaks)[::-1][allowed] + _MARGIN if allowed < len(peaks) else 0, _LOWEST_THRESHOLD)
+    return float(threshold + _SHORT_SAMPLE_WIDENING * (days < 1)), float(unfamiliar.mean())
+
+
+def starting_point(base: Model, earlier: Site | None, fresh: bool) -> Model:
+    """The base model with the knowledge to build on. Starting afresh keeps only the verdicts."""
+    if earlier and fresh:
+        earlier = replace(fit_site(all_rows([])), verdicts=earlier.verdicts) if earlier.verdicts else None
+    return base.with_site(earlier)

@@ -1,0 +1,94 @@
+"""The rows of a traffic sample that may be learned as normal."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+
+import numpy as np
+
+from ids_daemon.capture.records import SECOND, Batch, address_halves
+from ids_daemon.config import Config
+from ids_daemon.detect.incident import Incident
+from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER
+from ids_daemon.engine import Engine
+from ids_daemon.features import sensor
+from ids_daemon.model.file import Model
+from ids_daemon.output.traffic_sample import Period, TrafficSampler
+
+DAY = 86_400 * SECOND
+_ROWS_PER_PERIOD, _MOST_ROWS = 8_000, 400_000
+_LONGEST_PAUSE = 600 * SECOND  # A longer gap between periods is time that was not watched.
+# An attack is in the windows from a little before it is noticed until well after it ends.
+_BEFORE, _AFTER_FOR_ATTACKER, _AFTER_FOR_VICTIM = 60 * SECOND, 3_600 * SECOND, 300 * SECOND
+
+
+@dataclass(frozen=True)
+class Ordinary:
+    values: np.ndarray
+    """Rows of the `sensor` set, in the order of time."""
+    parties: np.ndarray
+    at_home: np.ndarray
+    period: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Ordinary":
+        return replace(self, **{name: array[chosen] for name, array in vars(self).items()})
+
+
+def sample_captures(model: Model, config: Config, captures: Iterable[Iterable[Batch]]) -> list[Period]:
+    """Sample captures as the daemon samples a link. Each starts from fresh state."""
+    periods: list[Period] = []
+
+    def keep(period: Period) -> None:
+        periods.append(period)
+        if sum(len(kept.values) for kept in periods) > _MOST_ROWS:
+            sampler.rows_per_period = max(sampler.rows_per_period * 9 // 10, 100)
+
+    engine, sampler = Engine(model, config.flows, config.detection), TrafficSampler(keep, _ROWS_PER_PERIOD)
+    engine.observers.append(lambda rows: sampler.add_rows(rows, engine.detector))
+    for batches in captures:
+        for incident in engine.run(batches):
+            sampler.add_incidents([incident])
+    sampler.end_period()
+    return periods
+
+
+def incidents_in(periods: Iterable[Period]) -> list[Incident]:
+    """The latest report of each."""
+    reports = sorted((report for period in periods for report in period.incidents), key=lambda report: report.last)
+    return list({report.incident_id: report for report in reports}.values())
+
+
+def days_covered(periods: Sequence[Period]) -> float:
+    spans = np.array(sorted((period.start, period.end) for period in periods)).reshape(-1, 2)
+    pauses = np.clip(spans[1:, 0] - spans[:-1, 1], 0, _LONGEST_PAUSE)
+    return float(np.diff(spans).sum() + pauses.sum()) / DAY
+
+
+def all_rows(periods: Sequence[Period]) -> Ordinary:
+    periods = sorted(periods, key=lambda period: period.start)
+    names = sensor.COLUMNS.names
+    usable = [period for period in periods if set(names) <= set(period.columns)]  # An older version had fewer.
+    values = [period.values[:, [period.columns.index(name) for name in names]] for period in usable]
+    return Ordinary(
+        np.concatenate([np.empty((0, len(names)), np.float32), *values]),
+        np.concatenate([np.empty(0, PARTIES), *(period.parties for period in usable)], dtype=PARTIES),
+        np.concatenate([np.empty((0, 2), bool), *(period.at_home for period in usable)]),
+        np.repeat(np.arange(len(usable)), [len(period.values) for period in usable]),
+    )
+
+
+def touched_by(incidents: Iterable[Incident], parties: np.ndarray) -> np.ndarray:
+    """Which rows an incident may have shaped: all that its attackers did, and all around a victim of many."""
+    touched, order = np.zeros(len(parties), bool), np.argsort(parties["time"], kind="stable")
+    times, addresses = parties["time"][order], parties["address"][order]
+    for incident in incidents:
+        hosts: list[tuple[str, tuple[int, ...], int]] = [
+            (source.ip, (SENDER,), _AFTER_FOR_ATTACKER) for source in incident.top_sources
+        ]
+        if incident.victims == 1 and (incident.sources > 1 or incident.flows + incident.packets > 500):
+            hosts.append((incident.flow.dest_ip, (SENDER, RECEIVER), _AFTER_FOR_VICTIM))
+        for host, roles, after in hosts:
+            first, last = np.searchsorted(times, [incident.start - _BEFORE, incident.last + after])
+            halves = np.array(address_halves(ip_address(host)), np.uint64)
+            touched[order[first:last]] |= (addresses[first:last, roles] == halves).all(axis=2).any(axis=1)
+    return touched
