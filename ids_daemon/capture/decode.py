@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ids_daemon.capture.fragments import datagram_key, join_first, new_datagrams, remember_first, settled
+from ids_daemon.capture.fragments import join_first, new_datagrams, remember_first, settled
 from ids_daemon.capture.ip import network, quoted_transport, read_ports, transport
 from ids_daemon.capture.links import ETHERNET, IPV4, IPV6, LINK, TRUNCATED, enter_vlan, ethernet, step_below_ip
 from ids_daemon.capture.records import (
@@ -117,14 +117,10 @@ def _decode_layers(
         if at >= 0:
             header_at, at = at, transport(data, at, end, identifier, packet)
             if packet["traits"] & FRAGMENT:
-                key = datagram_key(packet, identifier)
-                if packet["traits"] & LATER_FRAGMENT:
-                    join_first(datagrams, key, packet)
-                else:
-                    first_of = key
-                    if at == TRUNCATED and packet["protocol"] == TCP and header_at + 4 <= end:
-                        read_ports(data, header_at, packet)  # Scanners split the header over tiny fragments.
-                        at, packet["payload"] = end, 0
+                first_of = join_first(datagrams, identifier, packet) or first_of
+                if at == TRUNCATED and packet["protocol"] == TCP and header_at + 4 <= end:
+                    read_ports(data, header_at, packet)  # Scanners split the header over tiny fragments.
+                    at, packet["payload"] = end, 0
         if at < 0:
             layer = at
         elif may_be_tunnel(packet) and tunnels < MAX_TUNNELS and not packet["traits"] & LATER_FRAGMENT:

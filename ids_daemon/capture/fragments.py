@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import FRAGMENT, ORPHAN, PACKET, SECOND, Record
+from ids_daemon.capture.records import FRAGMENT, LATER_FRAGMENT, ORPHAN, PACKET, SECOND, Record
 from ids_daemon.hashing import mix
-from ids_daemon.jit import inlined, subroutine
+from ids_daemon.jit import subroutine
 
 ORPHAN_WAIT = 64
 """How many records a first fragment may come after a later one. A datagram of 64 KiB has 45 on Ethernet."""
@@ -24,23 +24,24 @@ def settled(packets: np.ndarray) -> int:
     return start + int(orphans[0]) if len(orphans) else len(packets)
 
 
-@inlined
-def datagram_key(packet: Record, identifier: int) -> int:
-    """Positive, and the same in every fragment of a datagram."""
-    address = packet["address"]
-    key = mix(mix(mix(address[0, 0], address[0, 1]), address[1, 0]), address[1, 1])
-    return np.int64(mix(key, identifier << 32 | packet["zone"]) >> np.uint64(2)) + 1  # type: ignore[return-value]
-
-
 @subroutine
-def join_first(datagrams: np.ndarray, key: int, packet: Record) -> None:
-    """Give a later fragment the flow of its first one. An orphan has no ports, and carries its key in `seq`."""
+def join_first(datagrams: np.ndarray, identifier: int, packet: Record) -> int:
+    """Give a later fragment the flow of its first one. For a first one, returns its datagram's key, which is positive.
+
+    An orphan has no ports, and carries its key in `seq`.
+    """
+    address = packet["address"]
+    hashed = mix(mix(mix(address[0, 0], address[0, 1]), address[1, 0]), address[1, 1])
+    key = np.int64(mix(hashed, identifier << 32 | packet["zone"]) >> np.uint64(2)) + 1
+    if not packet["traits"] & LATER_FRAGMENT:
+        return key  # type: ignore[return-value]
     datagram = datagrams[key % _REMEMBERED]
     if datagram["key"] == key and abs(packet["time"] - datagram["first"]["time"]) <= _LIFETIME:
         _adopt(datagram["first"], packet)
     else:
         datagram["awaited"], packet["seq"] = key, key >> 30
         packet["traits"] |= ORPHAN
+    return 0
 
 
 @subroutine
@@ -53,7 +54,7 @@ def remember_first(datagrams: np.ndarray, key: int, packets: np.ndarray, place: 
                 _adopt(packets[place], packets[earlier])
 
 
-@inlined
+@subroutine
 def _adopt(first: Record, later: Record) -> None:
     later["protocol"], later["zone"], later["icmp_code"] = first["protocol"], first["zone"], first["icmp_code"]
     later["traits"], later["seq"] = later["traits"] & ~ORPHAN, 0

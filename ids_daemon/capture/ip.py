@@ -60,9 +60,7 @@ def _ipv4(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) ->
         packet["address"][side, 1] = IPV4_PREFIX | be32(data, at + 12 + 4 * side)
     if u8(data, at + 16) >> 4 == 14 or be32(data, at + 16) == 0xFFFFFFFF:
         packet["traits"] |= TO_GROUP
-    offset = be16(data, at + 6) & 0x1FFF
-    _note_fragment(packet, offset, u8(data, at + 6) & 0x20)
-    return at + header, offset << 32 | u8(data, at + 9) << 16 | be16(data, at + 4)
+    return at + header, _note_fragment(packet, be16(data, at + 4), be16(data, at + 6) & 0x1FFF, u8(data, at + 6) & 0x20)
 
 
 @inlined
@@ -92,16 +90,17 @@ def _ipv6(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) ->
         return _MALFORMED_IP, 0
     packet["protocol"] = protocol
     packet["payload"] = stop - at
-    _note_fragment(packet, offset, more)
-    return at, offset << 32 | identifier
+    return at, _note_fragment(packet, identifier, offset, more)
 
 
 @inlined
-def _note_fragment(packet: Record, offset: int, more: int) -> None:
+def _note_fragment(packet: Record, identifier: int, offset: int, more: int) -> int:
     if offset or more:
+        identifier |= offset << 32
         packet["traits"] |= FRAGMENT | (LATER_FRAGMENT if offset else 0)
         if more and packet["payload"] % 8:
             packet["traits"] |= WRONG_FRAGMENT
+    return identifier
 
 
 @inlined

@@ -201,6 +201,7 @@ def fuzz_models(count):
                     assert Scorer(load_model(path), features).score(rows[:16]).label.shape == (16,)
                     outcome = "scored"
                 outcomes[outcome] += 1
+                path.unlink()  # Writing over a file waits for the disk.
     return outcomes
 
 
