@@ -12,6 +12,7 @@ class Variant:
     name: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
     columns: Sequence[str] = ()
+    needs_mealpy: bool = False
 
 
 CLAIMS = {
@@ -53,6 +54,7 @@ RIVALS = {
     ],
     "acor-fcm": [
         Variant("original rank weights", {"rank_weights": "pdf"}),
-        *(Variant(name, {"clusterer": name}) for name in ("k-means", "fcm++", "dbscan", "pso-k-means", "ica-k-means")),
+        *(Variant(name, {"clusterer": name}) for name in ("k-means", "fcm++", "dbscan")),
+        *(Variant(name, {"clusterer": name}, needs_mealpy=True) for name in ("pso-k-means", "ica-k-means")),
     ],
 }

@@ -1,7 +1,9 @@
 """From what a user asks for to a list of independent jobs."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from ids_daemon.errors import UserError
@@ -9,6 +11,8 @@ from ids_daemon.training.benchmark.comparisons import RIVALS, Variant
 from ids_daemon.training.benchmark.protocols import Split, name_of, official_splits, paper_splits
 from ids_daemon.training.dataset import Dataset
 from ids_daemon.training.methods import METHODS, method_settings, parse_assignments
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Job:
     variant: Variant
     seed: int
     splits: list[Split]
-    settings: Mapping[str, Any] = field(default_factory=dict)
+    settings: Mapping[str, Any]
 
 
 def settings_by_method(methods: Sequence[str], assignments: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -78,5 +82,7 @@ def _variants(request: Request, method: str, data: Dataset) -> Iterator[Variant]
     changes = request.methods[method]
     for rival in RIVALS.get(method, []) if request.compare else []:
         differs = method_settings(method, {**changes, **rival.settings}) != method_settings(method, changes)
-        if (differs or rival.columns) and set(rival.columns) <= set(data.names):
+        if rival.needs_mealpy and not find_spec("mealpy"):
+            log.warning('left out %s, which needs mealpy; run pip install ".[baselines]"', rival.name)
+        elif (differs or rival.columns) and set(rival.columns) <= set(data.names):
             yield rival

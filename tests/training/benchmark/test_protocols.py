@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,9 @@ def test_a_setting_goes_to_its_method():
     assert settings_by_method(both, ["acor-fcm.clusters=3"]) == {"wkmc-ann": {}, "acor-fcm": {"clusters": "3"}}
     with pytest.raises(UserError, match=r"METHOD\.NAME"):
         settings_by_method(both, ["clusters=3"])
+
+
+def test_without_mealpy_its_baselines_are_left_out_before_any_training(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mealpy", None)
+    names = {job.variant.name for job in plan_jobs(Request({"acor-fcm": {}}, compare=True), DATA, [])}
+    assert names == {"", "original rank weights", "k-means", "fcm++", "dbscan"}

@@ -19,14 +19,14 @@ def test_the_tiled_count_equals_the_papers_matrix():
     random = np.random.default_rng(0)
     X, copies = random.random((1200, 9)) ** 3 + np.arange(9) / 9, random.integers(1, 4, 1200)
     literal = literal_times_listed(X.repeat(copies, axis=0))
-    assert times_listed(X, copies, 10_000).repeat(copies).tolist() == literal.tolist()
+    assert times_listed(X, copies, 10**9).repeat(copies).tolist() == literal.tolist()
 
 
 def test_the_matrix_is_never_held():
     X = np.random.default_rng(0).random((6000, 9))
-    times_listed(X[:10], np.ones(10), 10)  # Compiling takes memory too.
+    times_listed(X[:10], np.ones(10), 100)  # Compiling takes memory too.
     tracemalloc.start()
-    times_listed(X, np.ones(len(X)), 10_000)
+    times_listed(X, np.ones(len(X)), 10**9)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < len(X) ** 2 / 4
@@ -34,7 +34,7 @@ def test_the_matrix_is_never_held():
 
 def test_a_sample_of_listing_rows_ranks_almost_alike():
     X = np.random.default_rng(0).random((3000, 9)) + np.arange(9) / 9
-    exact, estimated = (times_listed(X, np.ones(len(X)), rows) for rows in (3000, 500))
+    exact, estimated = (times_listed(X, np.ones(len(X)), pairs) for pairs in (3000**2, 3000 * 500))
     assert np.corrcoef(exact, estimated)[0, 1] > 0.99
 
 

@@ -17,14 +17,14 @@ class PearsonReducer(Supervised):
 
     A row lists every other whose correlation with it exceeds the cluster's mean correlation. Exact copies go, and so
     do the rows on most lists, except one of each class to stand for them. `share` widens "most" from the maximum to
-    that share of the cluster's distinct rows. In a cluster of more than `max_listing_rows` distinct rows, an even
-    sample of them makes the lists.
+    that share of the cluster's distinct rows. In a cluster with more than `max_pairs` pairs of distinct rows, an
+    even sample of them makes the lists.
     """
 
-    def __init__(self, clusterer: BaseEstimator, share: float = 0.0, max_listing_rows: int = 100_000) -> None:
+    def __init__(self, clusterer: BaseEstimator, share: float = 0.0, max_pairs: int = 10**10) -> None:
         self.clusterer = clusterer
         self.share = share
-        self.max_listing_rows = max_listing_rows
+        self.max_pairs = max_pairs
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         X, labels = self._training_data(X, y)
@@ -34,7 +34,7 @@ class PearsonReducer(Supervised):
         kept = []
         for cluster in np.unique(clusters):
             rows = first[clusters == cluster]
-            listed = times_listed(X[rows], copies[clusters == cluster], self.max_listing_rows)
+            listed = times_listed(X[rows], copies[clusters == cluster], self.max_pairs)
             removed = (listed >= np.quantile(listed, 1 - self.share, method="higher")) & (listed > 0)
             _, stand_ins = np.unique(labels[rows[removed]], return_index=True)
             kept += [rows[~removed], rows[removed][stand_ins]]
@@ -42,13 +42,13 @@ class PearsonReducer(Supervised):
         return self
 
 
-def times_listed(X: np.ndarray, copies: np.ndarray, max_listing_rows: int) -> np.ndarray:
+def times_listed(X: np.ndarray, copies: np.ndarray, max_pairs: int) -> np.ndarray:
     """For each row, how many others correlate with it more than the mean, where a row stands for its `copies`."""
     unit = X - X.mean(axis=1, keepdims=True, dtype=np.float64)
     unit /= np.maximum(np.linalg.norm(unit, axis=1, keepdims=True), 1e-300)
     # Correlations are dot products of these rows, so their mean is the squared length of the mean row.
     mean = np.square(np.average(unit, axis=0, weights=copies)).sum()
-    step = -(-len(X) // max_listing_rows)
+    step = -(-(len(X) ** 2) // max_pairs)
     listing, weights = unit[::step], copies[::step].astype(float)
     listed = np.zeros(len(X))
     listed[::step] -= np.square(listing).sum(axis=1) > mean  # No row lists itself.
