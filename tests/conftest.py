@@ -48,3 +48,14 @@ def pair(need):
     need(os.geteuid() == 0 and shutil.which("ip"), "root and iproute2, for network namespaces")
     with Pair() as hosts:
         yield hosts
+
+
+@pytest.fixture(scope="session")
+def office_capture(tmp_path_factory):
+    """Ordinary traffic, with a scan from 192.168.1.66 and a flood of 192.168.1.10. It has whole payloads."""
+    from ids_daemon.training.scenarios import demo, write_pcap
+
+    path = tmp_path_factory.mktemp("office") / "office.pcap"
+    with path.open("wb") as stream:
+        write_pcap(stream, demo(), snap_length=None)
+    return path

@@ -46,6 +46,12 @@ class Host:
     def ip(self, *commands):
         subprocess.run(["ip", "-n", self.namespace, "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
+    def show(self, link):
+        return subprocess.check_output(["ip", "-n", self.namespace, "-details", "link", "show", link], text=True)
+
+    def await_link(self, name):
+        eventually(lambda: "state UP" in self.show(name))
+
     @contextmanager
     def entered(self):
         """Sockets, threads and processes that this thread creates meanwhile belong to the host."""
@@ -88,8 +94,7 @@ class Pair:
         for host in (self.client, self.server):
             host.ip(f"link set {name} up")
         for host in (self.client, self.server):
-            show = ["ip", "-n", host.namespace, "link", "show", name]
-            eventually(lambda show=show: b"state UP" in subprocess.check_output(show))
+            host.await_link(name)
 
     def plug(self):
         self.cable("eth0")
@@ -104,6 +109,16 @@ class Pair:
                     probe.settimeout(2)
                     probe.bind((source, 0))
                     probe.connect_ex((SERVER, port))
+
+    def browse(self, server, pages=30):
+        """Ordinary HTTP, to a Receiver on the server."""
+        for _ in range(pages):
+            assert fetch(self.client, server.server_address[1], "/", SERVER)[0] == 200
+            time.sleep(0.05)
+
+    def web_server(self):
+        with self.server.entered():
+            return Receiver((SERVER, 80))
 
     def send_frames(self, frames, interface="eth0"):
         with self.client.socket(socket.AF_PACKET, socket.SOCK_RAW) as wire:
@@ -191,11 +206,17 @@ def read_events(path, event_type=None):
 class Daemon:
     """`ids-daemon run` on a test host."""
 
+    program = ("-m", "ids_daemon")
+
     def __init__(self, host, folder, **config):
         self.host, self.state, self.process = host, folder / "state", None
         self.config_path, self._log = folder / "config.yaml", folder / "daemon.log"
         self.eve = Path(config.get("eve", {}).get("file", self.state / "eve.json"))
-        self._config = {"capture": {"interfaces": ["eth0"], "ring_mb": 8}, "state_dir": str(self.state)}
+        self._config = {
+            "capture": {"interfaces": ["eth0"], "ring_mb": 32},
+            "detection": {"home_networks": ["198.18.0.0/23"]},
+            "state_dir": str(self.state),
+        }
         self.configure(**config)
 
     def __enter__(self):
@@ -212,7 +233,7 @@ class Daemon:
         self.config_path.write_text(yaml.safe_dump(self._config))
 
     def launch(self, *arguments, **options):
-        command = [sys.executable, "-m", "ids_daemon", "run", "-c", self.config_path, *arguments]
+        command = [sys.executable, *self.program, "run", "-c", self.config_path, *arguments]
         with self.host.entered(), self._log.open("ab") as log:
             self.process = subprocess.Popen(command, stderr=log, **options)
 
@@ -252,6 +273,9 @@ class Daemon:
 
     def metric(self, name, **labels):
         return metric_value(self.get("/metrics")[1], name, **labels)
+
+    def alert_for(self, source):
+        return eventually(lambda: [event for event in self.events("alert") if event["src_ip"] == source])[0]
 
     def events(self, event_type=None):
         return read_events(self.eve, event_type)

@@ -53,7 +53,7 @@ class Worker:
         """`on_done` is told of the items that have left the queue, whether delivered or given up."""
         self.name = name
         self.delivered = self.failures = self.lost = 0
-        self.failing = False
+        self.failing, self._reason = False, ""
         self._sink = self._next_sink = sink
         self._on_done = on_done
         self._items: deque[Any] = deque()
@@ -151,6 +151,7 @@ class Worker:
                 return True
 
     def _note_failure(self, error: Exception, outlook: str) -> None:
-        if not self.failing:
-            log.warning("%s fails: %s; %s", self.name, reason(error), outlook)
+        if not self.failing or reason(error) != self._reason:  # Repeats show only in the metrics.
+            self._reason = reason(error)
+            log.warning("%s fails: %s; %s", self.name, self._reason, outlook)
         self.failures, self.failing = self.failures + 1, True

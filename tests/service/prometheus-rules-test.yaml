@@ -140,3 +140,16 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="IdsMirrorOnlyBroadcasts",alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 5m
+    input_series:
+      - {series: 'ids_site_flows_total{fit="unfamiliar",instance="faulty"}', values: 0+50x120}
+      - {series: 'ids_site_flows_total{fit="unfamiliar",instance="sound"}', values: 0+10x120}
+      - {series: 'ids_site_flows_total{fit="familiar",instance="faulty"}', values: 0+50x120}
+      - {series: 'ids_site_flows_total{fit="familiar",instance="sound"}', values: 0+90x120}
+      - {series: 'ids_site_expected_unfamiliar_ratio{instance="faulty"}', values: 0.05x120}
+      - {series: 'ids_site_expected_unfamiliar_ratio{instance="sound"}', values: 0.05x120}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsTrafficDrifted",alertstate="firing"})
+        eval_time: 9h
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]

@@ -1,0 +1,63 @@
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.parse import urlencode
+
+import pytest
+import yaml
+
+from ids_daemon.files import packaged
+from tests.rig import CLIENT, METRICS_PORT, Daemon, eventually, fetch
+
+RULES = packaged("config/prometheus-rules.yaml")
+RULE_TESTS = Path(__file__).with_name("prometheus-rules-test.yaml")
+
+
+@pytest.fixture(autouse=True)
+def prometheus_installed(need):
+    need(shutil.which("prometheus") and shutil.which("promtool"), "prometheus")
+
+
+def rules():
+    return yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
+
+
+def test_every_rule_passes_a_unit_test():
+    subprocess.run(["promtool", "test", "rules", RULE_TESTS], check=True)
+    assert set(re.findall(r'alertname="(\w+)"', RULE_TESTS.read_text())) == {rule["alert"] for rule in rules()}
+
+
+def test_prometheus_scrapes_the_daemon_and_every_dashboard_query_has_data(pair, tmp_path):
+    scrape = {"job_name": "ids-daemon", "static_configs": [{"targets": [f"127.0.0.1:{METRICS_PORT}"]}]}
+    settings = {"global": {"scrape_interval": "250ms"}, "rule_files": [str(RULES)], "scrape_configs": [scrape]}
+    (tmp_path / "prometheus.yaml").write_text(yaml.safe_dump(settings))
+    options = ["--config.file=prometheus.yaml", "--storage.tsdb.path=series", "--web.listen-address=127.0.0.1:9090"]
+
+    def has_data(expression):
+        for variable, value in {"$instance": ".+", "$__rate_interval": "1m", "$__range": "1h"}.items():
+            expression = expression.replace(variable, value)
+        status, body = fetch(pair.server, 9090, "/api/v1/query?" + urlencode({"query": expression})) or (0, "")
+        return status == 200 and any(series["value"][1] != "NaN" for series in json.loads(body)["data"]["result"])
+
+    with pair.server.entered():
+        server = subprocess.Popen(["prometheus", *options], cwd=tmp_path)
+    try:
+        with Daemon(pair.server, tmp_path) as daemon:
+            pair.scan()
+            daemon.alert_for(CLIENT)
+            exposition = daemon.get("/metrics")[1]
+            subprocess.run(["promtool", "check", "metrics"], input=exposition, text=True, check=True)
+            assert all(line.startswith(("#", "ids_")) for line in exposition.splitlines())
+            assert eventually(lambda: has_data('ids_incidents_total{class="scan"} == 1'))
+            panels = json.loads(packaged("config/grafana-dashboard.json").read_text())["panels"]
+            queries = [target["expr"] for panel in panels for target in panel["targets"]]
+            for query in queries + [
+                name for rule in rules() for name in re.findall(r"ids_\w+(?:{.*?})?", rule["expr"])
+            ]:
+                print(query)  # pytest shows it if this fails.
+                eventually(lambda query=query: has_data(query))
+    finally:
+        server.kill()
+        server.wait()

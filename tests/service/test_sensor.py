@@ -1,0 +1,57 @@
+import pytest
+
+from ids_daemon.capture.file import CaptureFile
+from ids_daemon.capture.heads import decoder_for
+from ids_daemon.capture.records import SECOND
+from ids_daemon.config import Config
+from ids_daemon.engine import Engine
+from ids_daemon.model.file import load_model
+from ids_daemon.output.settings import EveSettings, EvidenceSettings, StoreSettings
+from ids_daemon.output.store_sink import StoreSink
+from ids_daemon.service.feed import MAX_BATCHES, Feed
+from ids_daemon.service.sensor import Sensor
+from tests.rig import eventually, read_events
+from tests.samples import START, notice
+
+
+def new_sensor(folder):
+    config = Config(state_dir=str(folder), eve=EveSettings(flows=True))
+    return Sensor(config, Engine(load_model("default")), lambda number: "eth0")
+
+
+def test_overload_sheds_evidence_and_flow_events_but_no_alert(office_capture, tmp_path):
+    sensor, capture = new_sensor(tmp_path), CaptureFile(str(office_capture))
+    capture.new_decoder = lambda size: decoder_for(0, size)
+    for batch in capture:
+        sensor.process(batch, overloaded=True)
+    sensor.finish()
+    counters, eve = sensor.engine.meter.counters(), tmp_path / "eve.json"
+    assert [event["ids"]["class"] for event in read_events(eve, "alert")] == ["scan", "flood"]
+    assert 0 < sensor.shed["flow_events"] == counters["flows"] - len(read_events(eve, "flow"))
+    assert sensor.shed["evidence_packets"] >= counters["packets"] and not any((tmp_path / "evidence").iterdir())
+
+
+def test_an_incident_that_a_kill_left_open_is_closed_once_it_has_been_quiet(tmp_path):
+    earlier_run = StoreSink(tmp_path, StoreSettings(), EvidenceSettings())
+    earlier_run.send([notice()])
+    for seconds, statuses in ((10, []), (86_400, ["closed"]), (86_401, ["closed"])):
+        sensor = new_sensor(tmp_path)
+        sensor.close_leftovers(START + seconds * SECOND)
+        sensor.finish()
+        assert [event["ids"]["status"] for event in read_events(tmp_path / "eve.json")] == statuses
+    earlier_run.close()
+
+
+def test_the_feed_is_bounded_and_passes_on_the_error_of_its_source():
+    def source():
+        yield from range(3 * MAX_BATCHES)
+        raise OSError("the source broke")
+
+    feed, seen = Feed(source()), []
+    with pytest.raises(OSError, match="the source broke"):
+        for batch, _ in feed:
+            if not seen:
+                eventually(lambda: feed.backlog == MAX_BATCHES)
+                assert feed.overloaded
+            seen.append(batch)
+    assert seen == list(range(3 * MAX_BATCHES))
