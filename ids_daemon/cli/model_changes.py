@@ -125,7 +125,7 @@ def _apply(state: "StateDirectory", config: "Config") -> None:
 
 
 def _lines(result: dict[str, Any]) -> list[str]:
-    lines = ["A: {}\tB: {}".replace("\t", "    ").format(*result["models"]), ""]
+    lines = ["A: {}    B: {}".format(*result["models"]), ""]
     for change in ("gained", "lost"):
         for raised in result[change]:
             lines += [
@@ -133,7 +133,8 @@ def _lines(result: dict[str, Any]) -> list[str]:
                 f"{'':8}{raised.why}",
             ]
     lines.append(
-        f"B gains {counted(len(result['gained']), 'incident')}, loses {len(result['lost']):,} and keeps {result['unchanged']:,}."
+        f"B gains {counted(len(result['gained']), 'incident')}, loses {len(result['lost']):,} "
+        f"and keeps {result['unchanged']:,}."
     )
     lines += ["", f"{'built-in attacks':<18}{'of':>4}{'A finds':>9}{'B finds':>9}"]
     for label, figures in result["built_in_attacks"].items():

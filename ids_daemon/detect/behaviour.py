@@ -6,7 +6,7 @@ from ids_daemon.model.site import View
 
 KIND_COLUMNS = ["is_tcp", "is_udp", "icmp_kind", "failed", "server_first", "stalls", "waiting", "to_group"]
 _SENDING = {
-    "sent_bytes": 256_000,
+    "sent_bytes": 100_000,
     "sent_rate": 250,
     "sweep_hosts_10m": 16,
     "sweep_failed_hosts_10m": 4,

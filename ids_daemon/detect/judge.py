@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ids_daemon.detect.novelty import SiteScorer
+from ids_daemon.detect.parties import RECEIVER
 from ids_daemon.detect.settings import DetectionSettings
 from ids_daemon.detect.silence import Silencer
 from ids_daemon.errors import UserError
@@ -17,6 +18,7 @@ from ids_daemon.model.site import ANOMALY, ANOMALY_SPECS
 # For each sensitivity: a factor on the evidence needed, and one on the doubt that a flagged flow may leave.
 _SENSITIVITIES = {"off": (1, 1), "low": (4, 0.5), "normal": (1, 1), "high": (0.5, 1.5)}
 _LOWEST_THRESHOLD = 0.01
+_NEW_PORT_WEIGHT = 2
 
 
 class Judge:
@@ -67,6 +69,8 @@ class Judge:
         ordinary = parties["first"] & ~self.suspect
         unfamiliar = int(np.count_nonzero(ordinary & novelty.unfamiliar))
         self.familiarity.update(unfamiliar=unfamiliar, familiar=int(np.count_nonzero(ordinary)) - unfamiliar)
+        if self._novelty_threshold < np.inf:
+            novelty.distances[novelty.new_port, RECEIVER] += _NEW_PORT_WEIGHT * self._novelty_threshold
         furthest = np.maximum(novelty.distances[:, 0], novelty.distances[:, 1])
         if len(novel := np.flatnonzero((furthest > self._novelty_threshold) & ~self.suspect)):
             labels[novel] = self.first_anomaly + novelty.distances[novel].argmax(axis=1)

@@ -13,7 +13,6 @@ from ids_daemon.jit import inlined, kernel
 from ids_daemon.model.site import MAX_VIEW_COLUMNS, Site, View
 
 NEW_PORT = "new_port"
-_NEW_PORT_DISTANCE = 9.0
 _OWN_ALLOWANCE = 2.0  # A steady host may go this much further beyond its own clusters than any host beyond the site's.
 _UNFAMILIAR_DISTANCE = 1.0
 _MOST_NAMED = 3
@@ -119,8 +118,6 @@ def _score(
             novelty.distances[row, role] = distance
             known, furthest = known or has_clusters, max(furthest, distance)
         novelty.new_port[row] = _serves_new_port(services, steady_servers, party)
-        if novelty.new_port[row]:
-            novelty.distances[row, RECEIVER] = max(novelty.distances[row, RECEIVER], _NEW_PORT_DISTANCE)
         unknown_port = party["served"] and not _holds(services, service_key(0, party))
         novelty.unfamiliar[row] = not known or furthest > _UNFAMILIAR_DISTANCE or unknown_port
 

@@ -30,8 +30,20 @@ METHODS = {
     "wkmc-ann": "ids_daemon.training.papers.wkmc_ann:train",
     "acor-fcm": "ids_daemon.training.papers.acor_fcm:train",
 }
-# Every flow on a link is scored, so sensor models start from shallower trees and no novelty search.
-_FAST_TO_SCORE = {"clusters": 8, "random_splits": False, "split_share": 0.15, "novelty": 0}
+# Every flow on a link is scored, so sensor models have fewer trees and no novelty search. Their normal rows are the
+# hardest that could be found, and one flagged flow is not yet an incident, so the budget is generous.
+SENSOR_SETTINGS = {
+    "clusters": 6,
+    "trees": 30,
+    "depth": 22,
+    "leaf_size": 3,
+    "split_share": 0.25,
+    "random_splits": False,
+    "rows_per_tree": 40_000,
+    "novelty": 0.0,
+    "false_alarms": 0.015,
+    "lowest_threshold": 0.5,
+}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
@@ -73,9 +85,7 @@ def fit_method(
     """The fitted estimator and its model."""
     _require_learnable(dataset)
     if method == DEFAULT_METHOD and dataset.feature_set == "sensor":
-        from ids_daemon.training.captures.rows import SENSOR_SETTINGS
-
-        settings = {**_FAST_TO_SCORE, **SENSOR_SETTINGS, **(settings or {})}
+        settings = {**SENSOR_SETTINGS, **(settings or {})}
     chosen = method_settings(method, settings)
     estimator, model = _resolve(method)[1](dataset, chosen, seed)
     summary = f"{method} trained on {counted(len(dataset), 'row')} of {dataset.feature_set} features."

@@ -49,6 +49,8 @@ class Settings(Struct, frozen=True):
     """The share of held-out normal rows that may be flagged."""
     threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
     """A fixed threshold, in place of the false-alarm budget."""
+    lowest_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """The budget never sets the threshold below this. Easy training data would otherwise make it hair-trigger."""
 
 
 _DEFAULT = Settings()
@@ -78,6 +80,7 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         normal_clusters: int = _DEFAULT.normal_clusters,
         false_alarms: float = _DEFAULT.false_alarms,
         threshold: float | None = _DEFAULT.threshold,
+        lowest_threshold: float = _DEFAULT.lowest_threshold,
         normal_label: Any = NORMAL,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -96,6 +99,7 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         self.normal_clusters = normal_clusters
         self.false_alarms = false_alarms
         self.threshold = threshold
+        self.lowest_threshold = lowest_threshold
         self.normal_label = normal_label
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -129,7 +133,8 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
                 self.novelty_.adjust(np.ascontiguousarray(points.T), held_out, self.normal_)
             self.held_out_scores_ = np.where(merged_into >= 0, 1 - held_out[merged_into, self.normal_], 0)
             scores, weights = self.held_out_scores_[normal], given_weights[normal]
-            self.threshold_ = self.threshold or budget_threshold(scores, weights, self.false_alarms)
+            calibrated = max(budget_threshold(scores, weights, self.false_alarms), self.lowest_threshold)
+            self.threshold_ = self.threshold or calibrated
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -18,18 +18,7 @@ from ids_daemon.training.captures.sample import Sample, Sampler
 from ids_daemon.training.dataset import Dataset, source_file
 from ids_daemon.training.methods import train_model
 
-SENSOR_SETTINGS = {
-    "clusters": 6,
-    "trees": 30,
-    "depth": 22,
-    "leaf_size": 3,
-    "split_share": 0.25,
-    "random_splits": False,
-    "rows_per_tree": 40_000,
-    "novelty": 0.0,
-    "threshold": 0.6,
-}
-_SCOUT_SETTINGS = {"trees": 9, "rows_per_tree": 15_000}
+_SCOUT_SETTINGS = {"trees": 9, "rows_per_tree": 15_000, "random_splits": False}
 _RECORDED_WEIGHT = 4  # Against a generated capture.
 _CAPTURES_PER_JOB = 250
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.detect.incident import Incident
-from ids_daemon.detect.novelty import SiteScorer
+from ids_daemon.detect.novelty import Novelty, SiteScorer
 from ids_daemon.errors import UserError
 from ids_daemon.features import sensor
 from ids_daemon.model.file import Model
@@ -54,9 +54,7 @@ def learn(
     rows = rows.take(innocent & ~touched_by(incidents, rows.parties))
     enough = flows >= FEWEST_FLOWS and len(rows.values) > 0
     if enough:
-        threshold, unfamiliar = _calibrate(rows, earlier, days, budget)
-        site = replace(fit_site(rows, earlier), threshold=threshold, unfamiliar_share=unfamiliar)
-        site = replace(site, budget=budget, days=days, flows=flows)
+        site = replace(_calibrated(rows, earlier, days, budget), budget=budget, days=days, flows=flows)
     elif verdicts or earlier:
         site = earlier or fit_site(rows.take(np.zeros(0, np.int64)))
     else:
@@ -67,26 +65,35 @@ def learn(
     return Learned(base.with_site(site), incidents, flagged, flows, days, enough)
 
 
-def _calibrate(rows: Ordinary, earlier: Site | None, days: float, budget: float) -> tuple[float, float]:
-    """Judge each stretch of time by the others. A host that is far out within an hour is one would-be incident."""
-    folds = np.unique(rows.period, return_inverse=True)[1]
-    lengths = np.minimum(np.diff(rows.parties["time"][np.unique(folds, return_index=True)[1]], prepend=0), HOUR)
-    lengths[0] = 0
-    folds = (np.cumsum(np.abs(lengths)) * _FOLDS // (np.abs(lengths).sum() + 1))[folds]
-    distances, unfamiliar = np.zeros((len(folds), 2), np.float32), np.zeros(len(folds), bool)
+def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float) -> Site:
+    """A host that is far out within an hour is one would-be incident, and so is a new port."""
+    site, novelty = fit_site(rows, earlier), _held_out_novelty(rows, earlier)
+    allowed = int(_BUDGET_SPENT * budget * days)
+    hours = (rows.parties["time"] - rows.parties["time"].min()) // HOUR % (1 << 24)
+    hosts = np.take_along_axis(rows.parties["host"], novelty.distances.argmax(axis=1)[:, None], axis=1)[:, 0]
+    episodes, numbers = np.unique(hosts << 24 | hours, return_inverse=True)
+    peaks = np.zeros(len(episodes))
+    np.maximum.at(peaks, numbers, novelty.distances.max(axis=1))
+    threshold = max(np.sort(peaks)[::-1][allowed] + _MARGIN if allowed < len(peaks) else 0, _LOWEST_THRESHOLD)
+    if len(np.unique((hours << 16 | rows.parties["port"])[novelty.new_port])) > allowed + 1:
+        site = replace(site, steady_servers=site.steady_servers[:0])  # Here, services come and go.
+    threshold += _SHORT_SAMPLE_WIDENING * (days < 1)
+    return replace(site, threshold=float(threshold), unfamiliar_share=float(novelty.unfamiliar.mean()))
+
+
+def _held_out_novelty(rows: Ordinary, earlier: Site | None) -> Novelty:
+    """Judge each stretch of time by what the others teach."""
+    _, firsts, periods = np.unique(rows.period, return_index=True, return_inverse=True)
+    starts = rows.parties["time"][firsts]
+    elapsed = np.cumsum(np.clip(np.diff(starts, prepend=starts[0]), 0, HOUR))
+    folds, count = (elapsed * _FOLDS // (elapsed[-1] + 1))[periods], len(periods)
+    novelty = Novelty(np.zeros((count, 2), "f4"), np.zeros((count, 2), "i8"), np.zeros(count, "?"), np.zeros(count, "?"))
     for fold in np.unique(folds) if folds.any() else ():
         own = folds == fold
         scorer = SiteScorer(fit_site(rows.take(~own), earlier), sensor.COLUMNS.names)
-        novelty = scorer.score(rows.parties[own], rows.values[own])
-        distances[own], unfamiliar[own] = novelty.distances, novelty.unfamiliar
-    hours = (rows.parties["time"] - rows.parties["time"].min()) // HOUR
-    hosts = np.take_along_axis(rows.parties["host"], distances.argmax(axis=1)[:, None], axis=1)[:, 0]
-    episodes, numbers = np.unique(hosts << 24 | hours % (1 << 24), return_inverse=True)
-    peaks = np.zeros(len(episodes))
-    np.maximum.at(peaks, numbers, distances.max(axis=1))
-    allowed = int(_BUDGET_SPENT * budget * days)
-    threshold = max(np.sort(peaks)[::-1][allowed] + _MARGIN if allowed < len(peaks) else 0, _LOWEST_THRESHOLD)
-    return float(threshold + _SHORT_SAMPLE_WIDENING * (days < 1)), float(unfamiliar.mean())
+        for whole, part in zip(novelty, scorer.score(rows.parties[own], rows.values[own]), strict=True):
+            whole[own] = part
+    return novelty
 
 
 def starting_point(base: Model, earlier: Site | None, fresh: bool) -> Model:
