@@ -55,7 +55,7 @@ def _time(cell: str, default: datetime, twelve_hours: bool) -> float:
     text = _NAME_BEFORE_OFFSET.sub("", cell)
     orders = [False] if re.match(r"\d{4}", text) else [True] if re.match(r"\d+\.\d+\.", text) else [False, True]
     try:
-        readings = {parser.parse(text, default=default, dayfirst=order, tzinfos=named_zone) for order in orders}  # type: ignore[arg-type]
+        readings = {parser.parse(text, default=default, dayfirst=order, tzinfos=named_zone) for order in orders}
     except (parser.ParserError, OverflowError) as error:
         raise ValueError(f"{cell!r} is not a time; write it as 2017-07-05 14:30") from error
     if len(readings) > 1:
