@@ -1,0 +1,157 @@
+from dataclasses import replace
+from itertools import pairwise
+
+import pytest
+
+from ids_daemon.capture.records import SECOND
+from ids_daemon.detect.settings import Allowance, DetectionSettings, Expiry, Network
+from ids_daemon.detect.tracker import MAX_CASES
+from ids_daemon.engine import Engine
+from ids_daemon.errors import UserError
+from ids_daemon.flows.settings import FlowSettings
+from tests import attacks
+from tests.attacks import ATTACKER, VICTIM, at, default_model, in_order, incidents, reports
+from tests.traffic import EPOCH, capture, conversation, pcap, udp
+
+
+def test_a_scan_is_explained_in_measured_values_from_its_first_probe():
+    (scan,) = incidents(attacks.scan(1_000, gap=0.004))
+    assert scan.explanation == "1,000 ports of one host in 4 s, 100% unanswered or aborted"
+    assert (scan.start, scan.flows, scan.packets, scan.sources, scan.victims) == (EPOCH, 1_000, 1_000, 1, 1)
+    assert (scan.flow.src_ip, scan.flow.dest_ip, scan.attack_id) == (ATTACKER, VICTIM, "T1046")
+    assert 0.9 < scan.confidence <= 1
+
+
+def test_a_sweep_counts_its_hosts():
+    (sweep,) = incidents(attacks.sweep(200, flags="S", dport=445))
+    assert sweep.victims == pytest.approx(200, rel=0.03)
+    assert sweep.explanation.startswith("TCP port 445 of ")
+
+
+def test_an_incident_opens_is_updated_ever_more_rarely_and_closes_when_quiet():
+    found = reports(attacks.scan(1_500, gap=1), [udp(at(9_000))])
+    assert [report.status for report in found] == ["opened", *["updated"] * (len(found) - 2), "closed"]
+    assert len({report.incident_id for report in found}) == 1
+    gaps = [later.time - earlier.time for earlier, later in pairwise(found[:-1])]
+    assert len(gaps) > 3
+    assert all(later > 2 * earlier for earlier, later in pairwise(gaps))
+    assert found[-1].time - found[-1].last == pytest.approx(1_800 * SECOND, abs=2 * SECOND)
+
+
+def test_an_attack_that_returns_after_closing_is_a_new_incident():
+    assert len({i.incident_id for i in incidents(attacks.scan(), attacks.scan(start=4_000))}) == 2
+
+
+def test_forged_sources_are_counted_and_not_vouched_for():
+    (flood,) = incidents(attacks.forged_flood(30_000, 20_000), flows=FlowSettings(capacity=2_000))
+    assert flood.sources == pytest.approx(30_000, rel=0.05)
+    assert (flood.origin, flood.handshakes, len(flood.top_sources)) == ("unproven", 0, 5)
+    assert not any(source.handshake for source in flood.top_sources)
+
+
+def test_the_most_active_source_is_named_among_many():
+    heavy = [replace(packet, src=ATTACKER) for packet in attacks.forged_flood(1_000, 1_000)]
+    (flood,) = incidents(attacks.forged_flood(3_000, 3_000), heavy)
+    assert flood.flow.src_ip == flood.top_sources[0].ip == ATTACKER
+
+
+def test_reflectors_are_called_that():
+    assert incidents(attacks.reflection())[0].origin == "reflected"
+
+
+@pytest.mark.parametrize(("server_sequence", "origin"), [(2**32 - 1, "proven"), (12_345, "unproven")])
+def test_a_handshake_proves_a_source_only_if_it_acknowledges_the_servers_number(server_sequence, origin):
+    packets = [replace(p, seq=server_sequence) if p.flags == "SA" else p for p in attacks.slowloris()]  # Acks are 0.
+    assert incidents(packets)[0].origin == origin
+
+
+@pytest.mark.parametrize("scanned", [VICTIM, "10.0.0.11"])
+def test_a_flood_that_fills_every_table_does_not_hide_a_slow_scan(scanned):
+    small = FlowSettings(capacity=2_000, window_capacity=20_000)
+    found = incidents(attacks.forged_flood(120_000, 3_000), attacks.scan(30, gap=1, start=5, dst=scanned), flows=small)
+    assert sorted((incident.label, incident.flow.dest_ip) for incident in found) == [
+        ("flood", VICTIM),
+        ("scan", scanned),
+    ]
+
+
+def test_guessing_after_a_scan_is_an_incident_of_its_own():
+    guessing = [replace(packet, time=packet.time + at(10)) for packet in attacks.guessing()]
+    assert sorted(incident.label for incident in incidents(attacks.scan(1_000, 0.001), guessing)) == [
+        "brute-force",
+        "scan",
+    ]
+
+
+def test_more_attackers_than_the_table_holds_are_all_reported_and_closed():
+    probes = attacks.scan(25, gap=0.001, refused=False)
+    scanners = attacks.strangers(MAX_CASES + 500)
+    scans = [
+        [replace(p, time=p.time + at(n / 4), src=src, dst=f"10.1.{n // 250}.{n % 250}") for p in probes]
+        for n, src in enumerate(scanners)
+    ]
+    found = reports(*scans)
+    for status in ("opened", "closed"):
+        assert sorted(report.flow.src_ip for report in found if report.status == status) == sorted(scanners)
+
+
+def test_the_batch_size_changes_no_report():
+    traffic = attacks.scan(300, gap=0.2), attacks.forged_flood(start=20), attacks.slowloris(), [udp(at(5_000))]
+    assert reports(*traffic, batch=7) == reports(*traffic, batch=10_000)
+
+
+@pytest.mark.parametrize(
+    ("src", "dst", "direction", "severity"),
+    [
+        (ATTACKER, VICTIM, "internal", 1),
+        (ATTACKER, "203.0.113.9", "outbound", 1),
+        ("203.0.113.9", VICTIM, "inbound", 4),
+        ("203.0.113.9", "198.51.100.1", "external", 4),
+    ],
+)
+def test_where_a_scan_comes_from_sets_its_severity(src, dst, direction, severity):
+    (scan,) = incidents(attacks.scan(src=src, dst=dst))
+    assert (scan.direction, scan.severity) == (direction, severity)
+
+
+def test_home_networks_replace_the_private_ranges_and_an_inbound_flood_ranks_high():
+    scan, flood = incidents(attacks.scan(), attacks.forged_flood(start=9_000), home_networks=[Network(VICTIM)])
+    assert (scan.direction, scan.severity, flood.direction, flood.severity) == ("inbound", 4, "inbound", 1)
+
+
+def test_sensitivity_is_set_for_each_class():
+    traffic = attacks.scan(20), attacks.forged_flood(start=100)
+    assert [incident.label for incident in incidents(*traffic, sensitivity={"scan": "low"})] == ["flood"]
+    assert [incident.label for incident in incidents(*traffic, sensitivity={"flood": "off"})] == ["scan"]
+    slow = attacks.scan(40, gap=1)
+    assert reports(slow, sensitivity={"scan": "high"})[0].time < reports(slow)[0].time
+    with pytest.raises(UserError, match="scna, which the model lacks"):
+        incidents(slow, sensitivity={"scna": "low"})
+
+
+@pytest.mark.parametrize(
+    ("entry", "silenced"),
+    [
+        ({"attacker": Network("10.0.0.64/28")}, True),
+        ({"attacker": Network("10.0.0.67")}, False),
+        ({"victim": Network(VICTIM), "label": "slow-dos", "port": 80}, True),
+        ({"victim": Network(VICTIM), "label": "scan"}, False),
+        ({"victim": Network(VICTIM), "port": 443}, False),
+        ({"attacker": Network(ATTACKER), "expires": Expiry("2017-07-06")}, True),
+        ({"attacker": Network(ATTACKER), "expires": Expiry("2017-07-05T19:00+02:00")}, False),
+    ],
+)
+def test_the_allow_list_silences_and_counts_what_matches(entry, silenced):
+    engine = Engine(default_model(), detection=DetectionSettings(allow=[Allowance(reason="known", **entry)]))
+    found = list(engine.run(capture(pcap(in_order(attacks.slowloris())))))
+    assert bool(found) != silenced
+    assert (engine.detector.judge.silencer.counts["allow_1"] > 100) == silenced
+
+
+def test_a_new_engine_takes_over_open_flows_and_incidents():
+    packets = in_order(attacks.scan(300, gap=0.1), conversation(">S <SA >A >PA:9 <PA:9 >FA <FA >A", gap=4 * SECOND))
+    old, new = Engine(default_model()), Engine(default_model())
+    found = [report for batch in capture(pcap(packets[:300])) for report in old.process(batch)]
+    found += new.take_over(old) + list(new.run(capture(pcap(packets[300:]))))
+    assert found == reports(packets)
+    assert new.meter.counters()["flows"] == 301
