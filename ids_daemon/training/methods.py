@@ -35,13 +35,12 @@ METHODS = {
 SENSOR_SETTINGS = {
     "clusters": 6,
     "trees": 30,
-    "depth": 22,
-    "leaf_size": 3,
-    "split_share": 0.25,
-    "random_splits": False,
-    "rows_per_tree": 40_000,
+    "depth": 32,
+    "leaf_size": 2,
+    "split_share": 0.5,
+    "rows_per_tree": 80_000,
     "novelty": 0.0,
-    "false_alarms": 0.015,
+    "false_alarms": 0.01,
     "lowest_threshold": 0.5,
 }
 

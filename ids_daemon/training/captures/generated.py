@@ -27,6 +27,8 @@ class Recipe:
             scenario = scenarios.ordinary(self.kind, self.seed, seconds, _MOST_FLOWS, _MOST_PACKETS)
             if dice.random() < 0.1:
                 scenario = scenarios.mid_connection(scenario, scenario.seconds * dice.uniform(0.1, 0.6))
+        elif scenarios.ATTACKS[self.kind].label != "flood" and dice.random() < 0.15:
+            scenario = scenarios.attack_beside_flood(self.kind, self.seed)
         elif dice.random() < 0.5:
             scenario = scenarios.attack_in_traffic(self.kind, self.seed)
         else:

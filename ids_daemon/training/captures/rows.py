@@ -18,7 +18,7 @@ from ids_daemon.training.captures.sample import Sample, Sampler
 from ids_daemon.training.dataset import Dataset, source_file
 from ids_daemon.training.methods import train_model
 
-_SCOUT_SETTINGS = {"trees": 9, "rows_per_tree": 15_000, "random_splits": False}
+_SCOUT_SETTINGS = {"trees": 9, "rows_per_tree": 15_000}
 _RECORDED_WEIGHT = 4  # Against a generated capture.
 _CAPTURES_PER_JOB = 250
 

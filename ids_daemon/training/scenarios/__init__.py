@@ -3,7 +3,13 @@
 from ids_daemon.training.scenarios.attacks import ATTACKS, attack
 from ids_daemon.training.scenarios.everyday import ORDINARY, ordinary
 from ids_daemon.training.scenarios.hosts import halves
-from ids_daemon.training.scenarios.mixtures import PublicServerDay, attack_in_traffic, demo, public_server_day
+from ids_daemon.training.scenarios.mixtures import (
+    PublicServerDay,
+    attack_beside_flood,
+    attack_in_traffic,
+    demo,
+    public_server_day,
+)
 from ids_daemon.training.scenarios.pcap import EPOCH, write_pcap
 from ids_daemon.training.scenarios.scenario import (
     Attack,
@@ -23,6 +29,7 @@ __all__ = [
     "PublicServerDay",
     "Scenario",
     "attack",
+    "attack_beside_flood",
     "attack_in_traffic",
     "demo",
     "halves",

@@ -1,6 +1,6 @@
 """Attacks among ordinary traffic."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from ids_daemon.training.scenarios.tcp import converse
 
 _DAY = 86_400
 _OPEN_PORTS = [22, 80, 443]
+_COVER = ("syn-flood", "syn-flood", "udp-flood", "ack-flood", "reflection", "syn-ack-reflection")
 
 
 def attack_in_traffic(kind: str, seed: int, max_flows: int = 3000, max_packets: int = 60_000) -> Scenario:
@@ -44,6 +45,25 @@ def attack_in_traffic(kind: str, seed: int, max_flows: int = 3000, max_packets: 
     background = merge(*others, Scenario("bystanders", net.capture()))
     mixture = merge(hostile, _apart_from(background, hostile.attacks[0]))
     return Scenario(f"{kind} in {others[0].name}, {others[1].name}", mixture.packets, mixture.attacks)
+
+
+def attack_beside_flood(kind: str, seed: int) -> Scenario:
+    """`attack(kind, seed)`, while others flood one of its victims."""
+    quiet, dice = attack(kind, seed), Dice(f"flood beside {kind}", seed)
+    victim = from_halves(quiet.attacks[0].victims)[0]
+    while True:
+        flood = attack(dice.pick(*_COVER), dice.count(1, 1 << 30))
+        apart = not np.isin(
+            from_halves(flood.attacks[0].attackers), [*from_halves(quiet.attacks[0].attackers), victim]
+        ).any()
+        if apart and (flood.packets["src"][0] >= IPV6) == (victim >= IPV6):
+            break
+    packets, aimed_at = flood.packets.copy(), from_halves(flood.attacks[0].victims)[0]
+    for end in ("src", "dst", "quoted_dst"):
+        packets[end][packets[end] == aimed_at] = victim
+    flood = Scenario(flood.name, packets, [replace(flood.attacks[0], victims=quiet.attacks[0].victims[:1])])
+    lead = flood.seconds * dice.between(0.05, 0.5) - quiet.seconds * dice.pick(0, dice.between(0.01, 0.5))
+    return merge(shifted(quiet, max(lead, 0)), shifted(flood, max(-lead, 0)))
 
 
 def _serve_innocents(net: Network, first_blow: np.void) -> None:

@@ -29,7 +29,7 @@ _AMPLIFIERS = {
 
 def _times(net: Network, slowest: float, fastest: float = 100_000, most: int = 20_000) -> np.ndarray:
     rate = net.between(slowest, fastest)
-    seconds = max(net.between(0.02, 120), net.between(150, 1500) / rate)
+    seconds = max(net.between(0.02, 120), net.between(200, 2500) / rate)
     return net.paced(int(min(rate * seconds, most * net.between(0.3, 1))), rate)
 
 
@@ -107,7 +107,7 @@ def _maybe_rejected(net: Network, sent: Sent) -> None:
 
 
 def _udp_in_many_flows(net: Network) -> None:
-    times = _times(net, 40)
+    times = _times(net, 25)
     links = _crafted(net, times, _target_ports(net, times, 0.4, 200))
     scattered = np.ptp(links["port"][:, SERVER]) > 0
     _maybe_rejected(net, send(net, links, net.count(200, 1472) if scattered and net.chance(0.7) else _payload(net)))
@@ -131,7 +131,7 @@ def _fragments(net: Network, protocol: int) -> None:
 
 
 def _pings(net: Network) -> None:
-    times, size = _times(net, 60), net.pick(0, 56, 56, net.count(8, 1472))
+    times, size = _times(net, 20), net.pick(0, 56, 56, net.count(8, 1472))
     if net.chance(0.35):
         ping(net, _aim(net, times, 0, net.chance(0.8)), size, answered=net.chance(0.5))
     else:

@@ -1,0 +1,83 @@
+"""Rebuild the `default` model from a seed, and validate it on sources that it never saw.
+
+    python models/build_default.py CAPTURES/labels.tsv [--folds N] [--keep-folds DIR]
+
+Each source repository is held out of one training run, which then replays that source's captures. The card and the
+printed figures are those held-out results.
+"""
+
+import argparse
+import json
+import logging
+from collections import Counter
+from pathlib import Path
+
+from joblib import parallel_config
+
+from ids_daemon.model.file import save_model
+from ids_daemon.model.manifest import Card
+from ids_daemon.training.captures.evaluation import describe, replay_all, summarise
+from ids_daemon.training.captures.labels import read_label_tables
+from ids_daemon.training.captures.rows import as_dataset, draw_samples
+from ids_daemon.training.dataset import source_file
+from ids_daemon.training.methods import train_model
+
+HERE = Path(__file__).parent
+LAB_LABELS = HERE / "lab/recordings/labels.tsv"
+SCENARIO_RUNS = 60
+_CARD_FIGURES = ("attacks", "found", "named_rightly", "most_alerts_per_capture", "benign_flows", "false_incidents")
+
+
+def card(sources: list[str]) -> Card:
+    return Card(
+        summary="Scans, floods, slow denial of service and password guessing, from headers alone, on any network.",
+        credit="Generated traffic and lab recordings of this project, and public captures from these GitHub "
+        f"repositories, whose benign labels are partly model-labelled: {', '.join(sources)}.",
+        cannot_see="Anything in the payload; scans of fewer than about 15 ports or hosts, or slower than a probe a "
+        "minute; ARP; fewer than about 8 login attempts; slow guessing over HTTP; a botnet whose members each behave "
+        "like a visitor.",
+    )
+
+
+def deal(sizes: Counter[str], folds: int) -> list[list[str]]:
+    """Spread the sources over the folds, the largest first."""
+    ordered = sorted(sizes, key=lambda source: (-sizes[source], source))
+    return [ordered[fold::folds] for fold in range(min(folds, len(ordered)))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("labels", type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--folds", type=int, default=1_000, help="hold out several sources at once, to save time")
+    parser.add_argument("--keep-folds", type=Path, help="save each fold's model here, for benchmarks/detection.py")
+    parser.add_argument("--output", type=Path, default=HERE / "default.model")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+
+    public, lab = (read_label_tables([table]) for table in (arguments.labels, LAB_LABELS))
+    with parallel_config(n_jobs=-1):
+        recorded, generated = draw_samples(public + lab, "sensor", arguments.seed, SCENARIO_RUNS)
+    files = [source_file(c.path, len(sample.rows)) for c, sample in zip(public + lab, recorded, strict=True) if c.path]
+    model = train_model(as_dataset(recorded + generated, "sensor", files), seed=arguments.seed, name="default")
+
+    sizes = Counter(capture.source for capture in public for _ in range(1 + 1_000 * len(capture.attacks)))
+    outcomes, held_out = [], {}
+    for number, sources in enumerate(deal(sizes, arguments.folds)):
+        logging.info("without %s", ", ".join(sources))
+        kept = [sample for sample in recorded if sample.source not in sources]
+        fold = train_model(as_dataset(kept + generated, "sensor"), seed=arguments.seed, name=f"fold-{number}")
+        outcomes += replay_all(fold, [capture for capture in public if capture.source in sources])
+        held_out |= dict.fromkeys(sources, f"fold-{number}.model")
+        if arguments.keep_folds:
+            arguments.keep_folds.mkdir(parents=True, exist_ok=True)
+            save_model(fold, arguments.keep_folds / f"fold-{number}.model")
+            (arguments.keep_folds / "folds.json").write_text(json.dumps(held_out))
+    result = summarise(outcomes)
+    print(describe(result))
+    scores = {"sources held out": {name: result[name] for name in _CARD_FIGURES}} if outcomes else {}
+    save_model(model.with_manifest(card=card(sorted(sizes)), scores=scores), arguments.output)
+
+
+if __name__ == "__main__":
+    main()
