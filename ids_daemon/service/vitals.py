@@ -30,6 +30,7 @@ class Vitals:
     feed: Feed
     started: float = field(default_factory=time.monotonic)
     last_batch: float = field(default_factory=time.monotonic)
+    clock_steps: int = 0
     reloads: int = 0
     refused_reloads: int = 0
     refusal: str = ""
