@@ -38,7 +38,7 @@ def packet_socket(kind: int = socket.SOCK_RAW) -> socket.socket:
         return socket.socket(socket.AF_PACKET, kind, 0)
     except PermissionError as error:
         remedy = "run it with sudo, or use `sudo ids-daemon install-service`"
-        raise UserError(f"capturing needs the CAP_NET_RAW privilege; {remedy}") from error
+        raise UserError(f"capturing needs the CAP_NET_RAW privilege, outside any user namespace; {remedy}") from error
 
 
 class Ring:

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from ids_daemon.errors import UserError
+
 
 def _check_interfaces(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
     from ids_daemon.capture.settings import CaptureSettings
@@ -67,8 +69,20 @@ def command(**given: Any) -> None:
     from ids_daemon.service.signals import Signals
 
     signals = Signals()
+    _require_executable_memory()
 
     from ids_daemon.service.daemon import run_daemon
     from ids_daemon.service.options import Options
 
     run_daemon(Options(**given), signals)
+
+
+def _require_executable_memory() -> None:
+    """Importing numba would fail too, but without naming the setting."""
+    import mmap
+
+    try:
+        mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC).close()
+    except PermissionError as error:
+        remedy = "remove MemoryDenyWriteExecute from the unit, or allow SELinux's execmem"
+        raise UserError(f"the compiler is denied executable memory; {remedy}") from error

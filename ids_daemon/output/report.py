@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from ids_daemon.capture.records import SECOND
-from ids_daemon.detect.incident import Incident
+from ids_daemon.detect.incident import Incident, Source
 from ids_daemon.output.eve import moment, utc
 from ids_daemon.output.notice import Notice
 from ids_daemon.output.settings import SEVERITY_NAMES
@@ -91,12 +91,18 @@ def report_page(notices: Sequence[Notice], total: int, subjects: Sequence[str], 
         axis=_Axis.around(incidents) if incidents else None,
         lanes=lanes,
         hosts={
-            "Attackers": _hosts(incidents, lambda incident: incident.top_sources),
+            "Attackers": _hosts(incidents, _credible_sources),
             "Victims": _hosts(incidents, lambda incident: incident.top_victims),
         },
         most_hosts=_MOST_HOSTS,
     )
     return page.encode()
+
+
+def _credible_sources(incident: Incident) -> list[Source]:
+    """A crowd of addresses that never completed a handshake is likely forged, or innocent reflectors."""
+    crowd = incident.sources > len(incident.top_sources)
+    return [source for source in incident.top_sources if source.handshake or not crowd]
 
 
 def _hosts(incidents: Sequence[Incident], named: Callable[[Incident], Sequence[Any]]) -> list[tuple[str, _Host]]:

@@ -42,5 +42,11 @@ def test_the_page_has_the_hosts_and_times_with_their_zone_and_says_what_it_leave
     assert all(part in text for part in ("7 incidents", "shows 2 of them", "2001:db8::1", "2023-11-14 22:13:21 UTC"))
 
 
+def test_a_crowd_of_unproven_sources_is_not_listed_among_the_attackers():
+    text = Page(report_page([notice(1, "192.0.2.7"), notice(2, "192.0.2.8", sources=900)], 2, [], "")).text
+    attackers = text[text.index("Attackers") : text.index("Victims")]
+    assert "192.0.2.7" in attackers and "192.0.2.8" not in attackers
+
+
 def test_a_page_without_incidents():
     assert "0 incidents" in Page(report_page([], 0, ["a.pcap"], "")).text

@@ -1,3 +1,4 @@
+import ctypes
 import json
 import os
 import shutil
@@ -239,6 +240,20 @@ def test_a_missing_privilege_is_explained(pair, tmp_path, need):
         done = subprocess.run([*command, "--state-dir", tmp_path], capture_output=True, text=True, timeout=600)
     assert done.returncode == 1
     assert done.stderr.count("\n") == 1 and "CAP_NET_RAW" in done.stderr
+
+
+def test_denied_executable_memory_is_explained(pair, tmp_path, cli):
+    def deny_write_execute():
+        if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE, which systemd uses too.
+            raise OSError
+
+    try:
+        with pair.server.entered():
+            done = cli("run", "-i", "eth0", "--state-dir", tmp_path, status=1, preexec_fn=deny_write_execute)
+    except subprocess.SubprocessError as error:
+        assert "preexec_fn" in str(error)
+        pytest.skip("needs Linux 6.3")
+    assert "MemoryDenyWriteExecute" in done.stderr
 
 
 def test_a_second_daemon_cannot_share_the_state_directory(pair, tmp_path, cli):
