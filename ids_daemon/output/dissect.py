@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import struct
 import subprocess
 from collections.abc import Iterator
 from contextlib import closing
@@ -29,6 +30,9 @@ def dissect(pcap: Path, display_filter: str | None, every_field: bool) -> Iterat
     if trial.returncode:
         complaint = trial.stderr.decode(errors="replace").partition("tshark: ")[2].partition("\n")[0]
         raise UserError(f"tshark stopped: {complaint}; `man wireshark-filter` has the syntax of --filter")
+    # How tshark writes an absolute time depends on its version, so times are counted from the first packet's.
+    seconds, microseconds = struct.unpack_from("<II", pcap.read_bytes().ljust(32), 24)
+    start = seconds * SECOND + microseconds
     with closing(asyncio.new_event_loop()) as loop:
         asyncio.set_event_loop(loop)
         capture = pyshark.FileCapture(
@@ -40,10 +44,10 @@ def dissect(pcap: Path, display_filter: str | None, every_field: bool) -> Iterat
         )
         with closing(capture):
             for packet in capture:
-                yield from map(printable, _fields(packet) if every_field else [_summary(packet)])
+                yield from map(printable, [_summary(packet, start), *(_fields(packet) if every_field else [])])
 
 
-def _summary(packet: Any) -> str:
+def _summary(packet: Any, start: int) -> str:
     network = next((packet[name] for name in ("ip", "ipv6") if name in packet), None)
     ends = [network.src, network.dst] if network else ["?", "?"]
     details = [layer.layer_name for layer in packet.layers[-1:]]
@@ -52,12 +56,11 @@ def _summary(packet: Any) -> str:
         ends = [f"{end} port {port}" for end, port in zip(ends, ports, strict=True)]
     if "tcp" in packet and (flags := packet.tcp.get("flags")):
         details.append(flags.showname_value.partition(" ")[2])
-    time = moment(round(float(packet.frame_info.time_epoch) * SECOND))
+    time = moment(start + round(float(packet.frame_info.time_relative) * SECOND))
     return f"{packet.number:>4}  {time:%F %T.%f} UTC  {' > '.join(ends)}  {' '.join(details)}, {packet.length} bytes"
 
 
 def _fields(packet: Any) -> Iterator[str]:
-    yield _summary(packet)
     for layer in packet.layers:
         yield from click.unstyle(str(layer)).replace("\n:", "\n").expandtabs(4).splitlines()
     yield ""

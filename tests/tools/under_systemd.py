@@ -130,7 +130,7 @@ def alert_on_a_scan(machine):
     assert incident in machine.run(PROGRAM, "incidents", "list")
     evidence = json.loads(machine.run(PROGRAM, "incidents", "show", incident, "--json"))["ids"]["evidence"]
     assert machine.run("stat", "-c", "%a %G", evidence) == "640 ids-daemon"
-    assert "error" not in machine.run(PROGRAM, "check", "--seconds", "1")
+    assert "/var/log/ids-daemon/eve.json can be written" in machine.run(PROGRAM, "check", "--seconds", "1")
 
 
 def reload(machine):
