@@ -1,5 +1,7 @@
 """The `ids-daemon` command: its subcommands, and how they fail."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -23,6 +25,7 @@ COMMANDS = (
     "learn",
     "model",
 )
+_TRAINING = ("train", "evaluate", "benchmark")
 
 
 class _Commands(click.Group):
@@ -34,6 +37,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name not in _TRAINING:  # Idle BLAS threads spin for a while after NumPy is imported.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         return importlib.import_module(f"ids_daemon.cli.{cmd_name.replace('-', '_')}").command
 
 
@@ -54,6 +59,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and no garbage: collecting among them is a fifth of the start-up time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("ids_daemon")
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine())
