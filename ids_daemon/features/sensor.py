@@ -9,12 +9,21 @@ from ids_daemon.features.sensor_context import describe_context
 from ids_daemon.features.sensor_flow import describe_flow
 from ids_daemon.flows.record import CHANGED, COMPLAINT, FINAL
 from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.flows.table import Step
-from ids_daemon.flows.windows import Windows, add_look, affects_windows, new_windows
+from ids_daemon.flows.table import LOOKS_PER_STEP, Step
+from ids_daemon.flows.windows import (
+    SCOPES,
+    Windows,
+    add_look,
+    affects_windows,
+    fetch_windows,
+    name_windows,
+    new_windows,
+)
 from ids_daemon.jit import kernel
 
 COLUMNS = Columns(sensor_flow.COLUMNS.features + sensor_context.COLUMNS.features)
 _FLOW_COLUMNS = len(sensor_flow.COLUMNS.features)
+_AHEAD = 3
 
 
 class SensorExtractor:
@@ -24,9 +33,11 @@ class SensorExtractor:
         self.windows = new_windows(settings.window_capacity)
         self._buffer = RowBuffer(len(COLUMNS.features), np.float32)
         self._with_complaints = False
+        self._work = np.empty(LOOKS_PER_STEP, np.int64), np.empty((LOOKS_PER_STEP, SCOPES), np.uint64)
 
     def extract(self, step: Step) -> Rows:
-        count = _extract(self.windows, step.looks, self._with_complaints, self._buffer.values, self._buffer.picks)
+        buffer = self._buffer
+        count = _extract(self.windows, step.looks, self._with_complaints, self._work, buffer.values, buffer.picks)
         return self._buffer.first(count, step)
 
     def reset(self) -> None:
@@ -49,21 +60,38 @@ class FinishedSensorExtractor(SensorExtractor):
 
 
 @kernel
-def _extract(windows: Windows, looks: np.ndarray, with_complaints: bool, rows: np.ndarray, picks: np.ndarray) -> int:
-    count = 0
+def _extract(
+    windows: Windows,
+    looks: np.ndarray,
+    with_complaints: bool,
+    work: tuple[np.ndarray, np.ndarray],
+    rows: np.ndarray,
+    picks: np.ndarray,
+) -> int:
+    wanted, keys = work
+    count = total = 0
     for number in range(len(looks)):
-        look = looks[number]
+        wanted[total] = number
+        total += affects_windows(looks[number])
+    for turn in range(-2 * _AHEAD, total):
+        if turn + 2 * _AHEAD < total:
+            name_windows(windows, looks[wanted[turn + 2 * _AHEAD]], keys[turn + 2 * _AHEAD])
+        if 0 <= turn + _AHEAD < total:
+            fetch_windows(windows, keys[turn + _AHEAD])
+        if turn < 0:
+            continue
+        look = looks[wanted[turn]]
         # ICMP errors about known flows are a victim's replies. They count against those flows, not their sender.
         complaint = look["state"] & COMPLAINT != 0
-        if not complaint and affects_windows(look):
-            add_look(windows, look)
+        if not complaint:
+            add_look(windows, look, keys[turn])
         if look["event"] & CHANGED and (with_complaints or not complaint):
             describe_flow(look, rows[count])
             if complaint:
                 rows[count, _FLOW_COLUMNS:] = 0
             else:
                 describe_context(windows, rows[count, _FLOW_COLUMNS:])
-            picks[count] = number
+            picks[count] = wanted[turn]
             count += 1
     return count
 

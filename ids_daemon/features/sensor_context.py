@@ -105,8 +105,8 @@ def describe_context(state: Windows, row: np.ndarray) -> None:
     """Fill a row from the windows that the latest look touched."""
     for column in range(len(_RECIPES)):
         scope, place = _RECIPES[column, 0], _RECIPES[column, 1]
-        value = state.rows[np.uint64(state.touched[scope]), place]
+        value = state.rows[state.touched[scope], place]
         if _RECIPES[column, 3] != _UNDIVIDED:
-            divisor = state.rows[np.uint64(state.touched[_RECIPES[column, 2]]), _RECIPES[column, 3]]
+            divisor = state.rows[state.touched[_RECIPES[column, 2]], _RECIPES[column, 3]]
             value /= max(divisor, np.float32(1))
         row[column] = value

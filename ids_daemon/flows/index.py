@@ -44,6 +44,11 @@ def find(index: np.ndarray, flows: np.ndarray, hashed: int, packet: Record) -> t
 
 
 @inlined
+def likely_slot(index: np.ndarray, hashed: int) -> int:
+    return max((index[np.uint64(hashed & len(index) - 1)] & _LOW) - 1, 0)
+
+
+@inlined
 def _sent_by(flow: Record, packet: Record, side: int) -> bool:
     known, given = flow["address"], packet["address"]
     return (

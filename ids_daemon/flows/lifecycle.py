@@ -13,6 +13,7 @@ from ids_daemon.flows.record import (
     EVICTED,
     FINAL,
     FIRST,
+    FLOW_LINES,
     LOOKED,
     OPEN,
     RETIRED,
@@ -34,10 +35,12 @@ from ids_daemon.flows.timers import (
     TIMER_FIELDS,
     WHEELS,
     cancel_timer,
+    follower,
     set_timer,
     soonest,
 )
 from ids_daemon.jit import inlined, subroutine
+from ids_daemon.memory import prefetch
 
 FIRST_LOOK_TICKS = 3
 """The first look comes after 0.5 to 0.75 s: late enough for an answer, early enough to alert within 2 s."""
@@ -81,7 +84,7 @@ def idle_limit(state: Record, flow: Record) -> int:
 def retire(table: Table, flow: Record) -> None:
     """Let no more packets join the flow. It keeps its slot until its final look."""
     if not flow["state"] & RETIRED:
-        index.remove(table.cells, np.int64(flow["hash"]), np.int64(flow["slot"]))  # type: ignore[arg-type]
+        index.remove(table.cells, flow["hash"], flow["slot"])
         flow["state"] |= RETIRED
 
 
@@ -120,6 +123,7 @@ def run_timers(table: Table, until: int) -> bool:
         while due == tick:
             if state["looks"] == len(table.looks):
                 return False
+            _fetch_followers(table, slot)
             _fire(table, table.flows[slot], tick)
             slot, due = soonest(state, table.links, wheel)
 
@@ -156,10 +160,20 @@ def _first_due(state: Record, links: np.ndarray) -> tuple[int, int]:
     return first, tick
 
 
+@inlined
+def _fetch_followers(table: Table, slot: int) -> None:
+    """Fetch the flow that is due four after this one, and the cell of the index for the one two after."""
+    second = follower(table.links, follower(table.links, slot))
+    prefetch(table.flows, follower(table.links, follower(table.links, second)), FLOW_LINES)
+    if second >= 0:
+        prefetch(table.cells, table.flows[second]["hash"] & len(table.cells) - 1, 1)
+
+
 @subroutine
 def _finish_early(table: Table, wheel: int, reason: int) -> None:
     state = table.state[0]
     flow = table.flows[soonest(state, table.links, wheel)[0]]
+    _fetch_followers(table, flow["slot"])
     cancel_timer(state, table.links, flow)
     # A connection that the sensor stops following is not thereby closed, so it is scored as it stands.
     _look(table, flow, state["clock"], FINAL | reason)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ids_daemon.capture.records import FIN, TCP, Record
 from ids_daemon.jit import inlined
+from ids_daemon.memory import LINE
 
 FLOW = np.dtype(
     [
@@ -61,9 +62,13 @@ FLOW = np.dtype(
         ("hash", "u4"),
         ("slot", "i4"),
         ("position", "i4"),  # In a look: how many records of the batch came before it.
+        ("to_whole_lines", "i8", 2),
     ],
     align=True,
 )
+FLOW_LINES = FLOW.itemsize // LINE
+PACKET_LINES = 3
+"""A packet touches only the fields in so many cache lines at the start of the record."""
 
 NOBODY = -1
 

@@ -23,13 +23,15 @@ from ids_daemon.flows.lifecycle import (
     run_timers,
     wake,
 )
-from ids_daemon.flows.record import CLOSED, COMPLAINT, FLOW, UNREACHABLE, total_packets
+from ids_daemon.flows.record import CLOSED, COMPLAINT, FLOW, FLOW_LINES, PACKET_LINES, UNREACHABLE, total_packets
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.timers import NEVER, NEW, new_links, set_timer
 from ids_daemon.jit import inlined, kernel, subroutine
+from ids_daemon.memory import aligned_zeros, prefetch
 
 LOOKS_PER_STEP = 2_048
 _DONE, _LOOKS_FULL, _NEEDS_NEXT_PACKET = range(3)
+_AHEAD = 6
 TIMEOUTS = ("idle_timeout", "tcp_idle_timeout", "closed_timeout", "active_timeout")
 
 
@@ -47,11 +49,11 @@ class FlowTable:
         self.capacity = settings.capacity
         self._table = Table(
             state=np.zeros(1, STATE),
-            flows=np.empty(self.capacity, FLOW),
+            flows=aligned_zeros((self.capacity,), FLOW),
             cells=index.new_index(self.capacity),
             links=new_links(self.capacity),
             free_slots=np.arange(self.capacity, dtype=np.int32),
-            looks=np.empty(LOOKS_PER_STEP, FLOW),
+            looks=aligned_zeros((LOOKS_PER_STEP,), FLOW),
             sightings=new_sightings(),
         )
         self.state = self._table.state[0]
@@ -101,8 +103,11 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
     state, flows, cells = table.state[0], table.flows, table.cells
     state["looks"] = 0
     complains = False
-    for position in range(len(packets)):
-        packet, kind = packets[position], packets[position]["kind"]
+    for position in range(-2 * _AHEAD, len(packets)):
+        _look_ahead(table, packets, places, position)
+        if position < 0:
+            continue
+        packet, kind, hashed = packets[position], packets[position]["kind"], places[position]
         places[position], state["position"] = -1, position
         if kind == END:
             if not (run_timers(table, state["clock"] // TICK_LENGTH) and finish_all(table)):
@@ -125,9 +130,6 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         if kind == TICK:
             continue
 
-        if not state["separate_vlans"]:
-            packet["zone"] = 0
-        hashed = index.flow_hash(state["seed"], packet)
         slot, side = index.find(cells, flows, hashed, packet)
         if kind == QUOTE:
             complains = slot >= 0
@@ -156,6 +158,19 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
 
 
 @inlined
+def _look_ahead(table: Table, packets: np.ndarray, hashes: np.ndarray, position: int) -> None:
+    """Hash a coming packet and fetch its cell of the index, and fetch the flow of a nearer one."""
+    far, near, mask = np.uint64(position + 2 * _AHEAD), np.uint64(position + _AHEAD), len(table.cells) - 1
+    if far < np.uint64(len(packets)):
+        if not table.state[0]["separate_vlans"]:
+            packets[far]["zone"] = 0
+        hashes[far] = index.flow_hash(table.state[0]["seed"], packets[far])
+        prefetch(table.cells, hashes[far] & mask, 1)
+    if near < np.uint64(len(packets)):
+        prefetch(table.flows, index.likely_slot(table.cells, hashes[near]), PACKET_LINES)
+
+
+@inlined
 def _is_over(state: Record, flow: Record, packet: Record, side: int, now: int) -> bool:
     timed_out = now - flow["last"] >= idle_limit(state, flow) or now - flow["start"] > state["active_timeout"]
     return timed_out or starts_new_connection(flow, packet, side, now)
@@ -176,12 +191,14 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
     slot = table.free_slots[state["open_flows"]]
     state["open_flows"] += 1
     state["flows"] += 1
+    if state["open_flows"] + 2 < len(table.flows):
+        prefetch(table.flows, table.free_slots[state["open_flows"] + 2], FLOW_LINES)
     table.flows[slot] = _BLANK[0]
     flow = table.flows[slot]
     begin(flow, packet, now)
     flow["client"], flow["slot"], flow["hash"], flow["serial"] = client, slot, hashed, state["flows"]
     flow["shift"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
-    index.insert(table.cells, hashed, np.int64(slot))  # type: ignore[arg-type]
+    index.insert(table.cells, hashed, slot)
     set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_LOOK_TICKS)
     return slot
 

@@ -55,3 +55,9 @@ def soonest(state: Record, links: np.ndarray, wheel: int) -> tuple[int, int]:
         due += 1
     state["earliest"][wheel] = due
     return links[wheel * SPOKES + due % SPOKES, _AFTER] - _HEADS, due
+
+
+@inlined
+def follower(links: np.ndarray, slot: int) -> int:
+    """The next slot that is due at the same tick. After the last comes a negative number, and then the first."""
+    return links[_HEADS + slot, _AFTER] - _HEADS

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_daemon.capture.records import SECOND, TCP, Record
-from ids_daemon.flows.buckets import claim, new_buckets, set_rank, slots_in
+from ids_daemon.flows.buckets import bucket_of, claim, locate, new_buckets, set_rank, slots_in
 from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.flows.record import CLOSED, FINAL, FIRST, OPEN, WAITING, failed, new_packets, new_payload
 from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined
+from ids_daemon.memory import LINE, aligned_zeros, prefetch
 
 SCALE_SECONDS = (2, 30, 600)
 SCALES = len(SCALE_SECONDS)
@@ -48,11 +49,13 @@ OPEN_NOW, WAITING_NOW, _LAST_SENT, _LAST_RECEIVED = range(SCALES * SUMS, SCALES 
 _LAST_PORT, REUSED_PORT = _LAST_SENT, _LAST_RECEIVED
 _TICK_HIGH, _TICK_LOW = _LAST_RECEIVED + 1, _LAST_RECEIVED + 2
 WIDTH = _TICK_LOW + 1
+_LINES = WIDTH * 4 // LINE
 _EXACT = 1 << 24  # The whole numbers that a float32 holds.
 
 _MEMORY_TICKS = 8 * SCALE_SECONDS[-1] * TICKS_PER_SECOND
 _CROWD = 1_000  # More new sources than this in 2 s are taken to be forged.
 _LIKENESS = 0.1
+_ONE = np.float32(1)
 
 
 class Windows(NamedTuple):
@@ -73,10 +76,10 @@ def new_windows(capacity: int) -> Windows:
     fading[fading < 1e-6] = fading[-1] = 0
     return Windows(
         buckets=buckets,
-        rows=np.empty((slots_in(buckets), WIDTH), np.float32),
+        rows=aligned_zeros((slots_in(buckets), WIDTH), np.float32),
         fading=fading.astype(np.float32),
         additions=np.zeros(WIDTH, np.float32),
-        touched=np.zeros(SCOPES, np.int64),
+        touched=np.zeros(SCOPES, np.uint64),
         evictions=np.zeros(1, np.int64),
     )
 
@@ -87,9 +90,28 @@ def affects_windows(look: Record) -> bool:
 
 
 @inlined
-def add_look(windows: Windows, look: Record) -> None:
+def name_windows(windows: Windows, look: Record, keys: np.ndarray) -> None:
+    """The first of three steps, each a few looks apart, so that the memory for the next has time to arrive."""
+    actor, address = look["actor"], look["address"]
+    keys[SOURCE] = source = mix(mix(look["zone"], address[actor, 0]), address[actor, 1])
+    keys[DESTINATION] = host = mix(mix(~np.uint64(look["zone"]), address[1 - actor, 0]), address[1 - actor, 1])
+    port = np.int64(look["protocol"]) << 16 | look["port"][1 - actor]
+    keys[SERVICE] = service = mix(host, port)
+    keys[SWEEP], keys[PAIR], keys[CHANNEL] = mix(source, port), mix(source, host), mix(source, service)
+    for scope in range(SCOPES):
+        prefetch(windows.buckets, np.int64(bucket_of(windows.buckets, keys[scope])), 1)  # type: ignore[arg-type]
+
+
+@inlined
+def fetch_windows(windows: Windows, keys: np.ndarray) -> None:
+    for scope in range(SCOPES):
+        prefetch(windows.rows, locate(windows.buckets, keys[scope])[0], _LINES)
+
+
+@inlined
+def add_look(windows: Windows, look: Record, keys: np.ndarray) -> None:
     """Add what is new in this look to its six windows, and leave their rows in `touched`."""
-    _find_rows(windows, look)
+    _find_rows(windows, look, keys)
     rows, touched, additions = windows.rows, windows.touched, windows.additions
     _gather(additions, look, rows[touched[CHANNEL]])
     for scope in range(SCOPES):
@@ -108,28 +130,23 @@ def add_look(windows: Windows, look: Record) -> None:
 
 
 @inlined
-def _find_rows(windows: Windows, look: Record) -> None:
-    actor, address = look["actor"], look["address"]
-    source = mix(mix(look["zone"], address[actor, 0]), address[actor, 1])
-    destination = mix(mix(~np.uint64(look["zone"]), address[1 - actor, 0]), address[1 - actor, 1])
-    port = np.int64(look["protocol"]) << 16 | look["port"][1 - actor]
-    service = mix(destination, port)
-    keys = (destination, service, source, mix(source, port), mix(source, destination), mix(source, service))
+def _find_rows(windows: Windows, look: Record, keys: np.ndarray) -> None:
     crowded = False
     for scope in range(SCOPES):
         slot, new, taken = claim(windows.buckets, keys[scope])
-        row = windows.rows[slot]
+        row = windows.rows[np.uint64(slot)]
         idle = look["due"] - (np.int64(row[_TICK_HIGH]) * _EXACT + np.int64(row[_TICK_LOW]))
         if new:
             windows.evictions[0] += taken and idle < SCALE_SECONDS[-1] * TICKS_PER_SECOND
             for column in range(WIDTH):
                 row[column] = 0
         elif idle:
-            for scale in range(SCALES):
-                left = windows.fading[min(idle, _MEMORY_TICKS), scale]
-                for column in range(scale * SUMS, (scale + 1) * SUMS):
-                    faded = row[column] * left
-                    row[column] = faded if faded > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
+            fading = windows.fading[np.uint64(min(idle, _MEMORY_TICKS))]
+            short, medium, long = fading[0], fading[1], fading[2]
+            for column in range(WIDTH):
+                left = short if column < SUMS else medium if column < 2 * SUMS else long if column < OPEN_NOW else _ONE
+                faded = row[column] * left
+                row[column] = faded if faded > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
         row[_TICK_HIGH], row[_TICK_LOW] = look["due"] // _EXACT, look["due"] % _EXACT
         # The least recently used window goes first, but busy ones outlast it, and a flood's one-off sources rank below
         # everything else: so a flood cannot push a slow scan out of memory.
