@@ -18,7 +18,7 @@ lint: $(VENV)/installed-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/installed-test
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python -m benchmarks.speed $(BENCH)
 
 model: $(VENV)/installed
 	$(BIN)/python models/build_default.py $(CAPTURES)

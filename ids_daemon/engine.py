@@ -54,7 +54,9 @@ class Engine:
 
     def finish(self) -> list[Incident]:
         """Score the open flows, close every incident, and start afresh. The counters keep running."""
-        incidents = self._detect(self.meter.finish()) + self.detector.finish(self.meter.no_rows(), self.meter.table.time)
+        incidents = self._detect(self.meter.finish()) + self.detector.finish(
+            self.meter.no_rows(), self.meter.table.time
+        )
         self.meter.reset()
         return incidents
 

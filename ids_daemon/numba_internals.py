@@ -4,7 +4,9 @@ Together these halve both the first compilation and every later start.
 """
 
 import copy
+import logging
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from numba import types
@@ -12,6 +14,8 @@ from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+
+log = logging.getLogger(__name__)
 
 # Reference counting costs several times the work of a packet. Without it, a function cannot allocate.
 WITHOUT_ALLOCATION = {"_nrt": False}
@@ -21,7 +25,14 @@ class LeanCache(FunctionCache):
     """Loads machine code without first importing all that the compiler would need, SciPy included."""
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        return self._load_overload(signature, target_context)
+        if (compiled := self._load_overload(signature, target_context)) is None:
+            _announce_compilation()
+        return compiled
+
+
+@cache
+def _announce_compilation() -> None:
+    log.info("compiling for this machine; this happens once after each install or upgrade")
 
 
 def use_lean_cache(dispatcher: Any) -> None:

@@ -56,8 +56,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
 
     public, lab = (read_label_tables([table]) for table in (arguments.labels, LAB_LABELS))
-    with parallel_config(n_jobs=-1):
-        recorded, generated = draw_samples(public + lab, "sensor", arguments.seed, SCENARIO_RUNS)
+    recorded, generated = draw_samples(public + lab, "sensor", arguments.seed, SCENARIO_RUNS)
     files = [source_file(c.path, len(sample.rows)) for c, sample in zip(public + lab, recorded, strict=True) if c.path]
     model = train_model(as_dataset(recorded + generated, "sensor", files), seed=arguments.seed, name="default")
 
@@ -80,4 +79,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with parallel_config(n_jobs=-1):
+        main()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ids_daemon.cli.parallel import job_options, spread
 from ids_daemon.errors import UserError
 from ids_daemon.text import printable
 
@@ -39,9 +40,7 @@ _TABLE = click.Path(path_type=Path)
 @click.option(
     "--seeds", type=click.IntRange(1, 100), default=1, show_default=True, metavar="N", help="How many seeds to run."
 )
-@click.option(
-    "--jobs", type=click.IntRange(1, 256), default=1, show_default=True, metavar="N", help="Trainings to run at once."
-)
+@job_options
 @click.option("--json", "json_name", metavar="FILE", help="Write every run as JSON; - is standard output.")
 @click.option("--report", metavar="FILE", help="Write one self-contained HTML page; - is standard output.")
 def command(
@@ -54,7 +53,8 @@ def command(
     all_features: bool,
     seed: int,
     seeds: int,
-    jobs: int,
+    jobs: int | None,
+    scheduler: str | None,
     json_name: str | None,
     report: str | None,
 ) -> None:
@@ -82,9 +82,8 @@ def command(
     request = Request(chosen, range(seed, seed + seeds), protocol != "official", protocol != "paper", compare)
     with ExitStack() as outputs:  # Opened first, so that a wrong path does not waste the run.
         as_json, page = (outputs.enter_context(whole_output(name)) if name else None for name in (json_name, report))
-        result = run_benchmark(
-            request, read_dataset(data, all_features), [read_dataset([test]) for test in tests], jobs
-        )
+        with spread(jobs or 1, scheduler):  # One at a time by default: the training times are part of the result.
+            result = run_benchmark(request, read_dataset(data, all_features), [read_dataset([test]) for test in tests])
         if as_json:
             as_json.write(msgspec.json.encode(result) + b"\n")
         if page:

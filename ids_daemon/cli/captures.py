@@ -1,8 +1,11 @@
 """Reading the captures that a command names: progress, and what to say about their faults."""
 
 import logging
+import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -19,15 +22,21 @@ from ids_daemon.text import counted
 
 log = logging.getLogger(__name__)
 
+_WORTH_A_THREAD = 1 << 20
+_BATCHES_AHEAD = 4
+
 
 class Captures:
     """A name is a file, `-`, or a folder or glob, whose files are the parts of one capture."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(
+        self, names: Sequence[str], warn: Callable[[str], None] = log.warning, read_ahead: bool = True
+    ) -> None:
         self.names = list(names)
+        self._warn, self._read_ahead = warn, read_ahead and usable_cores() > 1
         self._files = {name: capture_files(name) for name in self.names}
         self._paths = [Path(file) for name in self.names for file in self._files[name] if file != "-"]
-        self._damage: list[str] = []
+        self.damage: list[str] = []
         self._show_progress: Callable[[int], None] = lambda done: None
         self._bytes_done = 0
 
@@ -37,16 +46,27 @@ class Captures:
             if Path(output).is_file() and any(path.samefile(output) for path in self._paths):
                 raise UserError(f"{output} is one of the captures; name another file for the output")
 
+    def size_of(self, name: str) -> int:
+        return sum(map(_size, self._files[name]))
+
+    def count_as_read(self, names: Sequence[str], warnings: Sequence[str], damage: Sequence[str]) -> None:
+        """For captures that a job has read."""
+        for warning in warnings:
+            self._warn(warning)
+        self.damage += damage
+        self._bytes_done += sum(map(self.size_of, names))
+        self._show_progress(self._bytes_done)
+
     def read(self, name: str, new_decoder: Callable[[int], Decoder] = Decoder) -> Iterator[Batch]:
         latest = None
         for file in self._files[name]:
             capture, tallies, earlier_end = CaptureFile(file), np.zeros(len(Tally), np.int64), latest
             capture.new_decoder = new_decoder
-            for batch in capture:
+            for batch in _ahead(iter(capture)) if self._read_ahead and _size(file) > _WORTH_A_THREAD else capture:
                 tallies += batch.tallies
                 if len(times := batch.packets["time"]):
                     if earlier_end and times[0] < earlier_end - JUMP:
-                        log.warning("%s overlaps the file before it; name unrelated captures one by one", file)
+                        self._warn(f"{file} overlaps the file before it; name unrelated captures one by one")
                     earlier_end, latest = None, times[-1]
                 self._show_progress(self._bytes_done + capture.bytes_read)
                 yield batch
@@ -56,17 +76,18 @@ class Captures:
     def _note_faults(self, capture: CaptureFile, tallies: np.ndarray) -> None:
         name, packets = capture.name, counted(tallies[Tally.FRAMES], "packet")
         if capture.cut_off:
-            log.warning("%s is cut off in the middle of a packet; the %s before the cut were read", name, packets)
+            self._warn(f"{name} is cut off in the middle of a packet; the {packets} before the cut were read")
         if capture.damage:
-            self._damage.append(f"{name} is damaged after {packets}: {capture.damage}; copy or capture it again")
-        _warn_of_skipped(capture, tallies)
+            self.damage.append(f"{name} is damaged after {packets}: {capture.damage}; copy or capture it again")
+        for warning in _skip_warnings(capture, tallies):
+            self._warn(warning)
 
     def fail_if_damaged(self) -> None:
         """Call when the results of everything that could be read are written."""
-        for message in self._damage[:-1]:
+        for message in self.damage[:-1]:
             log.error("%s", message)
-        if self._damage:
-            raise UserError(self._damage[-1])
+        if self.damage:
+            raise UserError(self.damage[-1])
 
     @contextmanager
     def progress(self) -> Iterator[None]:
@@ -77,29 +98,46 @@ class Captures:
         from rich.console import Console
         from rich.progress import Progress
 
-        total = sum(path.stat().st_size for path in self._paths)
+        total = sum(map(self.size_of, self.names))
         with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("Reading", total=total or None)
             self._show_progress = lambda done: bar.update(task, completed=done)
             yield
 
 
-def _warn_of_skipped(capture: CaptureFile, tallies: np.ndarray) -> None:
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _size(file: str) -> int:
+    return 0 if file == "-" else Path(file).stat().st_size
+
+
+def _ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Read and decode on a second core."""
+    with ThreadPoolExecutor(1, "capture") as reader:
+        coming = deque(reader.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+        while (batch := coming.popleft().result()) is not None:
+            coming.append(reader.submit(next, batches, None))
+            yield batch
+
+
+def _skip_warnings(capture: CaptureFile, tallies: np.ndarray) -> Iterator[str]:
     frames, unsupported = tallies[Tally.FRAMES], tallies[Tally.UNSUPPORTED_LINK_TYPE]
     if not frames and not capture.damage:
-        log.warning("%s holds no packets, so nothing was examined", capture.name)
+        yield f"{capture.name} holds no packets, so nothing was examined"
     if unsupported:
         links = ", ".join(map(_link_name, sorted(capture.links - SUPPORTED_LINKTYPES))) or "inside PPI"
-        _warn_undecoded(capture, unsupported, frames, f"unsupported link type {links}")
+        yield _undecoded(capture, unsupported, frames, f"unsupported link type {links}")
     reasons = [reason for reason in SKIP_REASONS if reason != Tally.UNSUPPORTED_LINK_TYPE]
     if 2 * (skipped := tallies[reasons].sum()) > frames - unsupported:
         commonest = max(reasons, key=lambda reason: tallies[reason])
-        _warn_undecoded(capture, skipped, frames, commonest.name.lower().replace("_", " ").replace(" ip", " IP"))
+        yield _undecoded(capture, skipped, frames, commonest.name.lower().replace("_", " ").replace(" ip", " IP"))
 
 
-def _warn_undecoded(capture: CaptureFile, skipped: int, frames: int, why: str) -> None:
-    message = "%s: %s of %s could not be decoded (%s), so no alert does not mean no attack"
-    log.warning(message, capture.name, f"{skipped:,}", counted(frames, "packet"), why)
+def _undecoded(capture: CaptureFile, skipped: int, frames: int, why: str) -> str:
+    share = f"{skipped:,} of {counted(frames, 'packet')}"
+    return f"{capture.name}: {share} could not be decoded ({why}), so no alert does not mean no attack"
 
 
 def _link_name(number: int) -> str:

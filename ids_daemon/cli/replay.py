@@ -4,9 +4,12 @@ from pathlib import Path
 
 import click
 
+from ids_daemon.cli.parallel import job_options
+
 
 @click.command(epilog="Example: ids-daemon replay traffic.pcap --eve alerts.json")
-@click.argument("names", metavar="CAPTURE...", nargs=-1, required=True)
+@click.argument("names", metavar="CAPTURE...", nargs=-1)
+@click.option("--sample", is_flag=True, help="Replay the bundled capture: an office, with a scan and a flood in it.")
 @click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="A config file, as for `run`.")
 @click.option("--model", "model_name", metavar="M", help="A model file or a shipped name.  [default: default]")
 @click.option("--eve", metavar="FILE", help="Write the events as EVE JSON; - is standard output.")
@@ -14,8 +17,10 @@ import click
 @click.option("--report", metavar="FILE", help="Write one self-contained HTML page; - is standard output.")
 @click.option("--state-dir", type=click.Path(path_type=Path), metavar="DIR", help="Keep incidents and evidence here.")
 @click.option("--continuous", is_flag=True, help="Treat the captures as one, instead of starting afresh with each.")
+@job_options
 def command(
     names: tuple[str, ...],
+    sample: bool,
     config_path: Path | None,
     model_name: str | None,
     eve: str | None,
@@ -23,13 +28,22 @@ def command(
     report: str | None,
     state_dir: Path | None,
     continuous: bool,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> None:
-    """Find the incidents in pcap or pcapng captures. - is standard input."""
+    """Find the incidents in pcap or pcapng captures.
+
+    Each CAPTURE is a file, a folder or quoted glob of one capture's rotated files, or - for standard input.
+    """
+    if not (names or sample):
+        raise click.UsageError("name a capture, or try --sample")
     outputs = [name if name == "-" else Path(name).absolute() for name in (eve, summary, report) if name]
     if any(outputs.count(name) > 1 for name in outputs if name != Path("/dev/null")):
         raise click.UsageError("two of --eve, --summary and --report name the same output; give each its own")
-    from ids_daemon.cli.replaying import Targets, replay
+    from ids_daemon.cli.replaying import Targets, Work, replay
     from ids_daemon.config import load_config
+    from ids_daemon.files import packaged
 
-    config = load_config(config_path)
-    replay(names, config, model_name or config.model or "default", Targets(eve, summary, report, state_dir), continuous)
+    config, targets = load_config(config_path), Targets(eve, summary, report, state_dir)
+    names += (str(packaged("sample.pcap.xz")),) * sample
+    replay(names, config, model_name or config.model or "default", targets, Work(continuous, jobs, scheduler))

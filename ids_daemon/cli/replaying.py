@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -11,13 +11,14 @@ import click
 import msgspec
 
 from ids_daemon.capture.decode import Decoder
-from ids_daemon.cli.captures import Captures
+from ids_daemon.cli.captures import Captures, usable_cores
+from ids_daemon.cli.parallel import spread
 from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
 from ids_daemon.engine import Engine
 from ids_daemon.features.extractor import Rows
 from ids_daemon.files import whole_output
-from ids_daemon.model.file import load_model
+from ids_daemon.model.file import Model, load_model
 from ids_daemon.output.flow_events import FinishedFlows
 from ids_daemon.output.notice import Notice
 from ids_daemon.output.settings import SEVERITIES
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 MOST_SHOWN = 2_000
 """The table and the report show this many incidents, so that a long replay stays in constant memory."""
+_WORTH_JOBS = 256 << 20
+_MOST_JOBS_UNASKED = 4  # Each has its own tables.
 
 
 class Targets(NamedTuple):
@@ -38,18 +41,27 @@ class Targets(NamedTuple):
     state_dir: Path | None
 
 
-def replay(names: Sequence[str], config: Config, model: str, targets: Targets, continuous: bool) -> None:
+class Work(NamedTuple):
+    continuous: bool
+    jobs: int | None
+    scheduler: str | None
+
+
+def replay(names: Sequence[str], config: Config, model_name: str, targets: Targets, work: Work) -> None:
     captures, files = Captures(names), (targets.eve, targets.summary, targets.report)
     captures.protect_from(*files)
-    engine = Engine(load_model(model), config.flows, config.detection)
+    model, jobs = load_model(model_name), _jobs(captures, config, targets, work)
     with ExitStack() as stack:
         events, totals, page = (stack.enter_context(whole_output(name)) if name else None for name in files)
         archive = stack.enter_context(closing(_archive(targets.state_dir, config))) if targets.state_dir else None
-        run = _Run(engine, config, events, archive)
+        run = _Run(model, config, events, archive)
         with captures.progress():
-            for number, name in enumerate(captures.names, 1):
-                run.read(captures, name, then_finish=not continuous or number == len(captures.names))
-        figures, shown = _summary(engine, run.by_class), most_important(run.closed, MOST_SHOWN)
+            if jobs > 1 or work.scheduler:
+                with spread(jobs, work.scheduler):
+                    run.read_in_shares(captures)
+            else:
+                run.read_in_turn(captures, work.continuous)
+        figures, shown = run.summary(), most_important(run.closed, MOST_SHOWN)
         if totals:
             totals.write(msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
         if page:
@@ -57,8 +69,18 @@ def replay(names: Sequence[str], config: Config, model: str, targets: Targets, c
 
             page.write(report_page(shown, figures["incidents"], [_as_text(name) for name in names], _totals(figures)))
     if "-" not in files:
-        _print(shown, [] if continuous or len(names) == 1 else names, figures)
+        _print(shown, [] if work.continuous or len(names) == 1 else names, figures)
     captures.fail_if_damaged()
+
+
+def _jobs(captures: Captures, config: Config, targets: Targets, work: Work) -> int:
+    """Unless told, a large archive gets several cores."""
+    if work.continuous or targets.state_dir or "-" in captures.names or (targets.eve and config.eve.flows):
+        if (work.jobs or 1) > 1 or work.scheduler:
+            raise click.UsageError("--continuous, --state-dir, flow events and standard input need a single job")
+        return 1
+    large = sum(map(captures.size_of, captures.names)) > _WORTH_JOBS
+    return min(work.jobs or (min(usable_cores(), _MOST_JOBS_UNASKED) if large else 1), len(captures.names))
 
 
 def _archive(folder: Path, config: Config) -> "Archive":
@@ -70,25 +92,53 @@ def _archive(folder: Path, config: Config) -> "Archive":
 
 
 class _Run:
-    def __init__(self, engine: Engine, config: Config, events: BinaryIO | None, archive: "Archive | None") -> None:
+    def __init__(self, model: Model, config: Config, events: BinaryIO | None, archive: "Archive | None") -> None:
         self.closed: list[Notice] = []
-        self.by_class: Counter[str] = Counter()
-        self._engine, self._config, self._events, self._archive = engine, config, events, archive
+        self._model, self._config, self._events, self._archive = model, config, events, archive
+        self._by_class: Counter[str] = Counter()
+        self._counters: Counter[str] = Counter()
+        self._skipped: Counter[str] = Counter()
         self._origin: dict[str, str] = {}
-        if events and config.eve.flows:
-            engine.observers.append(self._write_flows)
 
-    def read(self, captures: Captures, name: str, then_finish: bool) -> None:
+    def read_in_turn(self, captures: Captures, continuous: bool) -> None:
+        engine, archive = Engine(self._model, self._config.flows, self._config.detection), self._archive
+        if self._events and self._config.eve.flows:
+            engine.observers.append(self._write_flows)
+        for number, name in enumerate(captures.names, 1):
+            self._begin(name)
+            for batch in captures.read(name, archive.new_decoder if archive else Decoder):
+                if archive:
+                    archive.evidence.remember(batch)
+                self._report(engine.process(batch))
+            if not continuous or number == len(captures.names):
+                self._report(engine.finish())
+                if archive:
+                    archive.evidence.forget()
+        self._counters, self._skipped = engine.meter.counters(), engine.meter.skipped()
+
+    def read_in_shares(self, captures: Captures) -> None:
+        from ids_daemon.cli.replay_jobs import replay_shares
+
+        for share in replay_shares(captures, self._model, self._config):
+            self._counters.update(share.counters)
+            self._skipped.update(share.skipped)
+            for name, incidents in share.incidents:
+                self._begin(name)
+                self._report(incidents)
+
+    def summary(self) -> dict[str, Any]:
+        counters = self._counters.copy()
+        return {
+            **{name: counters.pop(name) for name in ("packets", "flows", "payload_bytes")},
+            "incidents": self._by_class.total(),
+            "incidents_by_class": self._by_class,
+            "skipped": +self._skipped,
+            **{name: count for name, count in counters.items() if name not in ("open_flows", "duplicates")},
+            "model": self._model.identity,
+        }
+
+    def _begin(self, name: str) -> None:
         self._origin = {"host": self._config.host, "pcap_filename": _as_text(name)}
-        new_decoder: Callable[[int], Decoder] = self._archive.new_decoder if self._archive else Decoder
-        for batch in captures.read(name, new_decoder):
-            if self._archive:
-                self._archive.evidence.remember(batch)
-            self._report(self._engine.process(batch))
-        if then_finish:
-            self._report(self._engine.finish())
-            if self._archive:
-                self._archive.evidence.forget()
 
     def _report(self, incidents: Iterable[Incident]) -> None:
         for incident in incidents:
@@ -98,7 +148,7 @@ class _Run:
             if incident.severity <= SEVERITIES[self._config.eve.min_severity] and self._events:
                 self._write([notice.line()])
             if incident.status == "closed":
-                self.by_class[incident.label] += 1
+                self._by_class[incident.label] += 1
                 self.closed.append(notice)
         if len(self.closed) > 2 * MOST_SHOWN:
             self.closed = most_important(self.closed, MOST_SHOWN)
@@ -114,18 +164,6 @@ class _Run:
 
 def _as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
-
-
-def _summary(engine: Engine, by_class: Counter[str]) -> dict[str, Any]:
-    counters = engine.meter.counters()
-    return {
-        **{name: counters.pop(name) for name in ("packets", "flows", "payload_bytes")},
-        "incidents": by_class.total(),
-        "incidents_by_class": by_class,
-        "skipped": +engine.meter.skipped(),
-        **{name: count for name, count in counters.items() if name not in ("open_flows", "duplicates")},
-        "model": engine.detector.model.identity,
-    }
 
 
 def _print(shown: list[Notice], separate_captures: Sequence[str], figures: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ids_daemon.cli.parallel import job_options, spread
 from ids_daemon.text import counted, printable
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ _SCENARIO_RUNS = 8
 )
 @click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, metavar="N")
 @click.option("--name", default="", help="The name that the model goes by.  [default: its method]")
+@job_options
 def command(
     data: tuple[Path, ...],
     output: str,
@@ -44,6 +46,8 @@ def command(
     scenario_runs: int | None,
     seed: int,
     name: str,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> None:
     """Train a model on benchmark tables (files or folders), or on a label table of captures."""
     from ids_daemon.errors import UserError
@@ -59,7 +63,8 @@ def command(
         raise click.UsageError(printable(str(error))) from error
     if scenario_runs is None:
         scenario_runs = _SCENARIO_RUNS if method == methods.DEFAULT_METHOD and features in (None, "sensor") else 0
-    with whole_output(output) as stream:  # Opened first, so that a wrong path does not waste the training.
+    # The output is opened first, so that a wrong path does not waste the training.
+    with whole_output(output) as stream, spread(jobs or -1, scheduler):
         dataset = training_rows(list(data), features, all_features, seed, scenario_runs)
         rows, columns = counted(len(dataset), "row"), counted(len(dataset.features), "column")
         log.info("training %s on %s and %s of %s features", method, rows, columns, dataset.feature_set)

@@ -1,11 +1,7 @@
 """Building an engine that is ready for the packet path: validated, and with nothing left to compile."""
 
-import logging
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 
-import numba.core.event
 import numpy as np
 
 from ids_daemon.capture.heads import decoder_for
@@ -22,16 +18,13 @@ from ids_daemon.service.link_quality import LinkQuality
 from ids_daemon.service.promotion import model_in_use
 from ids_daemon.service.state import StateDirectory
 
-log = logging.getLogger(__name__)
-
 _EMPTY_DATAGRAM = struct.pack(">BxH5xB2x8xHHH2x", 0x45, 28, UDP, 1, 2, 8)
 
 
 def prepare_engine(config: Config) -> Engine:
     model = model_in_use(StateDirectory.of(config), config)
-    with _announcing_compilation():
-        engine = Engine(model, config.flows, config.detection, own_addresses())
-        _rehearse(Engine(model, FlowSettings(capacity=64, window_capacity=64), config.detection), config)
+    engine = Engine(model, config.flows, config.detection, own_addresses())
+    _rehearse(Engine(model, FlowSettings(capacity=64, window_capacity=64), config.detection), config)
     return engine
 
 
@@ -48,21 +41,3 @@ def _rehearse(engine: Engine, config: Config) -> None:
     sampler = TrafficSampler(lambda period: None)
     engine.observers += [quality.count_flows, lambda rows: sampler.add_rows(rows, engine.detector)]
     list(engine.run([batch]))
-
-
-class _Announcer(numba.core.event.Listener):
-    said = False
-
-    def on_start(self, event: numba.core.event.Event) -> None:
-        if not self.said:
-            self.said = True
-            log.info("compiling the packet path; this happens once after each install or upgrade")
-
-    def on_end(self, event: numba.core.event.Event) -> None:
-        pass
-
-
-@contextmanager
-def _announcing_compilation() -> Iterator[None]:
-    with numba.core.event.install_listener("numba:compile", _Announcer()):
-        yield

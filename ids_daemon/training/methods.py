@@ -34,13 +34,13 @@ METHODS = {
 # hardest that could be found, and one flagged flow is not yet an incident, so the budget is generous.
 SENSOR_SETTINGS = {
     "clusters": 6,
-    "trees": 30,
-    "depth": 32,
-    "leaf_size": 2,
-    "split_share": 0.5,
+    "trees": 24,
+    "depth": 24,
+    "leaf_size": 6,
+    "split_share": 0.7,
     "rows_per_tree": 80_000,
     "novelty": 0.0,
-    "false_alarms": 0.01,
+    "false_alarms": 0.012,
     "lowest_threshold": 0.5,
 }
 

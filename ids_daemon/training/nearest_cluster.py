@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from msgspec import Meta, Struct, structs
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.tree import DecisionTreeClassifier
@@ -257,7 +257,8 @@ def _draw_folds(group: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def train(dataset: Dataset, settings: Settings, seed: int) -> tuple[NearestClusterClassifier, Model]:
-    estimator = NearestClusterClassifier(dataset.features, **structs.asdict(settings), n_jobs=-1, random_state=seed)
+    jobs = effective_n_jobs(None)  # As many as the caller's `parallel_config` allows.
+    estimator = NearestClusterClassifier(dataset.features, **structs.asdict(settings), n_jobs=jobs, random_state=seed)
     estimator.fit(dataset.rows, dataset.labels, dataset.weights, dataset.groups)
     flagged, normal = estimator.held_out_scores_ >= estimator.threshold_, dataset.labels == NORMAL
     weights = np.ones(len(dataset)) if dataset.weights is None else dataset.weights

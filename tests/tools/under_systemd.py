@@ -156,7 +156,7 @@ def recover_from_kill(machine):
     machine.await_restart(1)
     print(f"  restart: {sum(machine.daemon().cpu_times()[:2]):.1f} CPU seconds")
     machine.alert_on_scan_from(CLIENTS[2])
-    assert machine.journal().count("compiling the packet path") == 1
+    assert machine.journal().count("compiling for this machine") == 1
 
 
 def recover_from_hung_loop(machine):

@@ -19,9 +19,9 @@ from ids_daemon.training.dataset import Dataset
 Run = dict[str, Any]
 
 
-def run_benchmark(request: Request, data: Dataset, tests: Sequence[Dataset], workers: int = 1) -> dict[str, Any]:
+def run_benchmark(request: Request, data: Dataset, tests: Sequence[Dataset]) -> dict[str, Any]:
     """The JSON of `benchmark`."""
-    runs = _run_all(plan_jobs(request, data, tests), data, workers)
+    runs = _run_all(plan_jobs(request, data, tests), data)
     grouped = defaultdict(list)
     for run in runs:
         grouped[run["method"], run["protocol"], run["variant"]].append(run)
@@ -54,7 +54,7 @@ def summarise(method: str, protocol: str, variant: str, runs: list[Run]) -> dict
     }
 
 
-def _run_all(jobs: list[Job], data: Dataset, workers: int) -> list[Run]:
+def _run_all(jobs: list[Job], data: Dataset) -> list[Run]:
     firsts = {(job.method, job.variant.name, job.splits[0].name): job for job in reversed(jobs)}
     drawn = {id(job) for job in firsts.values()}
     tasks = (delayed(run_job)(job, data, id(job) in drawn) for job in jobs)
@@ -62,7 +62,7 @@ def _run_all(jobs: list[Job], data: Dataset, workers: int) -> list[Run]:
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as progress:
         counts = Counter(job.method for job in jobs)
         bars = {method: progress.add_task(method, total=count) for method, count in counts.items()}
-        for job, found in zip(jobs, Parallel(workers, return_as="generator")(tasks), strict=True):
+        for job, found in zip(jobs, Parallel(return_as="generator")(tasks), strict=True):
             runs += found
             progress.advance(bars[job.method])
     return runs

@@ -55,7 +55,7 @@ def read_label_tables(paths: Sequence[Path]) -> list[LabelledTraffic]:
             try:
                 file = _file(path.parent, row["file"])
                 source = row.get("sourcerepo") or row.get("source") or row["file"]
-                capture = LabelledTraffic(row["file"], source, partial(read_whole, file), path=file)
+                capture = LabelledTraffic(row["file"], source, partial(read_whole, file.absolute()), path=file)
                 attacks = captures.setdefault(file.resolve(), capture).attacks
                 if row["class"].lower() not in _BENIGN:
                     attacks.append(_attack(row, file))

@@ -87,7 +87,9 @@ def _held_out_novelty(rows: Ordinary, earlier: Site | None) -> Novelty:
     starts = rows.parties["time"][firsts]
     elapsed = np.cumsum(np.clip(np.diff(starts, prepend=starts[0]), 0, HOUR))
     folds, count = (elapsed * _FOLDS // (elapsed[-1] + 1))[periods], len(periods)
-    novelty = Novelty(np.zeros((count, 2), "f4"), np.zeros((count, 2), "i8"), np.zeros(count, "?"), np.zeros(count, "?"))
+    novelty = Novelty(
+        np.zeros((count, 2), "f4"), np.zeros((count, 2), "i8"), np.zeros(count, "?"), np.zeros(count, "?")
+    )
     for fold in np.unique(folds) if folds.any() else ():
         own = folds == fold
         scorer = SiteScorer(fit_site(rows.take(~own), earlier), sensor.COLUMNS.names)

@@ -95,7 +95,7 @@ def _odd_flags(net: Network) -> None:
 
 
 def _tcp_in_one_flow(net: Network) -> None:
-    links, count, gap = _in_few_flows(net, _times(net, 100), net.port(80, 443, 22), 4)
+    links, count, gap = _in_few_flows(net, _times(net, 20), net.port(80, 443, 22), 4)
     sent = send(net, links, net.pick(0, 0, 120), count, gap, TCP, flags=net.pick(SYN, SYN, SYN, RST, FIN), ack=0)
     if sent.packets["flags"][0] == SYN and net.chance(0.6):
         respond(net, sent, net.pick(SYN | ACK, RST | ACK))
@@ -114,8 +114,11 @@ def _udp_in_many_flows(net: Network) -> None:
 
 
 def _udp_in_one_flow(net: Network) -> None:
-    links, count, gap = _in_few_flows(net, _times(net, 300), net.port(80, 80, 53, 443, 123))
-    _maybe_rejected(net, send(net, links, _payload(net), count, gap))
+    port, size = net.port(80, 80, 53, 443, 123, 22, 21), _payload(net)
+    # Voice and video are steady one-way streams too, but not of one size to a well-known port.
+    unlike_media = port < 1024 and not isinstance(size, Spread)
+    links, count, gap = _in_few_flows(net, _times(net, 40 if unlike_media else 300), port)
+    _maybe_rejected(net, send(net, links, size, count, gap))
 
 
 def _fragments(net: Network, protocol: int) -> None:

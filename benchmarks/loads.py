@@ -1,0 +1,49 @@
+"""The captures that are timed. They are written once and kept."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+
+class Loads:
+    def __init__(self, folder: Path, shared: Path) -> None:
+        self.folder, self.shared = folder, shared
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def made(self, profile: str, packets: int, seed: int = 1) -> Path:
+        path = self.folder / f"{profile}-{packets}-{seed}.pcap"
+        if not path.exists():
+            options = ["--profile", profile, "--packets", str(packets), "--seed", str(seed)]
+            draft = path.with_suffix(".part")
+            subprocess.run(
+                [sys.executable, self.shared / "tools/make-load", draft, *options], check=True, capture_output=True
+            )
+            draft.rename(path)
+        return self.cached(path)
+
+    def joined(self) -> Path:
+        """The public Ethernet captures end to end. Argus reads one link type in a file."""
+        from ids_daemon.capture.file import CaptureFile
+
+        path = self.folder / "joined.pcap"
+        if not path.exists():
+            captures = [CaptureFile(str(file)) for file in sorted(self.shared.glob("data/captures/*/*.pcap*"))]
+            parts, clock = [], 1_700_000_000.0
+            for number, capture in enumerate(captures):
+                times = [time for batch in capture for time in batch.packets["time"].tolist()]
+                if capture.links == {1}:
+                    parts.append(self.folder / f"part-{number}.pcap")
+                    shift = f"{clock - times[0] / 1e6:.6f}"
+                    subprocess.run(["editcap", "-F", "pcap", "-t", shift, capture.name, parts[-1]], check=True)
+                    clock += (max(times) - times[0]) / 1e6 + 1
+            subprocess.run(["mergecap", "-a", "-F", "pcap", "-w", path, *parts], check=True)
+            for part in parts:
+                part.unlink()
+        return self.cached(path)
+
+    @staticmethod
+    def cached(path: Path) -> Path:
+        with path.open("rb") as stream:
+            while stream.read(1 << 22):
+                pass
+        return path
