@@ -54,11 +54,11 @@ def live_and_die(daemon, pair, sources, rng, start_seconds):
         time.sleep(rng.uniform(0.7, 1.1) * start_seconds)
     else:
         daemon.start()
-        death = time.monotonic() + rng.uniform(0.5, 2)
+        death = time.monotonic() + rng.uniform(1, 2.2)
         for source in sources:
             if time.monotonic() < death:
                 pair.scan(source, ports=100)
-                time.sleep(0.03)
+                time.sleep(0.05)
     daemon.__exit__()
 
 
@@ -73,7 +73,8 @@ def main():
             receiver = Receiver()
         pair.server.ip("route add 198.19.0.0/16 via 198.18.0.1")
         config = {
-            "detection": {"home_networks": ["198.18.0.0/15"]},
+            # So many scanners at once would otherwise be one flood.
+            "detection": {"home_networks": ["198.18.0.0/15"], "sensitivity": {"flood": "off"}},
             "eve": {"flows": True, "rotate_mb": 0.5, "budget_mb": 10_000},
             "flows": {"closed_timeout": 0.25},
             "webhook": {"url": receiver.url},

@@ -5,6 +5,7 @@
 Each day is a public server's, with its scanners and a flood, among name lookups from clients that change every hour.
 The packets go through pipes to two processes: `replay --state-dir`, and the daemon's own path with its sinks, which
 opens a new source for every ten minutes. The budgets are small, so that they are reached in the first days.
+The traffic sample is meant to grow for a week, so it is shown apart.
 """
 
 import argparse
@@ -19,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from ids_daemon.service.state import StateDirectory
 from ids_daemon.training.scenarios import Scenario, merge, public_server_day, shifted, write_pcap
 from ids_daemon.training.scenarios.hosts import host
 from ids_daemon.training.scenarios.packets import PACKET, UDP
@@ -74,9 +76,17 @@ def pieces(day, flows):
 
 
 def usage(process, folder):
-    sizes = (path.stat().st_blocks * 512 for path in folder.rglob("*") if path.exists())
+    def size(top):
+        return sum(path.stat().st_blocks * 512 for path in top.rglob("*") if path.exists())
+
+    sample = size(StateDirectory(folder).sample)
     watched = psutil.Process(process.pid)
-    return {"memory": watched.memory_info().rss, "descriptors": watched.num_fds(), "disk": sum(sizes)}
+    return {
+        "memory": watched.memory_info().rss,
+        "descriptors": watched.num_fds(),
+        "disk": size(folder) - sample,
+        "sample": sample,
+    }
 
 
 def main():
@@ -104,7 +114,8 @@ def main():
                 days[role].append(now := usage(process, folder / role))
                 memory, disk = now["memory"] / 2**20, now["disk"] / 2**20
                 print(
-                    f"day {day + 1} {role}: {memory:.1f} MiB, {now['descriptors']} descriptors, {disk:.2f} MiB on disk"
+                    f"day {day + 1} {role}: {memory:.1f} MiB, {now['descriptors']} descriptors, {disk:.2f} MiB on disk, "
+                    f"and a sample of {now['sample'] / 2**20:.1f} MiB"
                 )
         for role, process in readers.items():
             seconds = sum(psutil.Process(process.pid).cpu_times()[:2])
