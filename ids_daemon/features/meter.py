@@ -7,7 +7,7 @@ import numpy as np
 
 from ids_daemon.capture.records import END, PACKET, SKIP_REASONS, Batch, Tally, marker
 from ids_daemon.features.extractor import Rows
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.sets import feature_set_named
 from ids_daemon.flows.record import FLOW
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import FlowTable, Step
@@ -15,7 +15,7 @@ from ids_daemon.flows.table import FlowTable, Step
 
 class Meter:
     def __init__(self, feature_set: str, settings: FlowSettings, finished_only: bool = False) -> None:
-        self.feature_set = FEATURE_SETS[feature_set]
+        self.feature_set = feature_set_named(feature_set)
         settings = self.feature_set.adjust(settings)
         self.table = FlowTable(settings)
         running = None if finished_only else self.feature_set.running

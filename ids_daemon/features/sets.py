@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ids_daemon.errors import UserError
 from ids_daemon.features import cic, kdd, kyoto, sensor
 from ids_daemon.features.definition import Columns
 from ids_daemon.features.extractor import Extractor
@@ -32,3 +33,9 @@ FEATURE_SETS = {
     "kdd": FeatureSet(kdd.COLUMNS, kdd.KddExtractor),
     "kyoto": FeatureSet(kyoto.COLUMNS, kyoto.KyotoExtractor),
 }
+
+
+def feature_set_named(name: str) -> FeatureSet:
+    if name not in FEATURE_SETS:
+        raise UserError(f"there is no feature set {name}; choose from: {', '.join(FEATURE_SETS)}")
+    return FEATURE_SETS[name]

@@ -4,7 +4,7 @@ import stat
 from pathlib import Path
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.sets import feature_set_named
 from ids_daemon.training.dataset import Dataset
 from ids_daemon.training.tables.reader import read_dataset
 from ids_daemon.training.tables.recognise import is_feature_table
@@ -20,8 +20,8 @@ def are_label_tables(paths: list[Path]) -> bool:
 def training_rows(
     paths: list[Path], feature_set: str | None, all_features: bool, seed: int, scenario_runs: int = 0
 ) -> Dataset:
-    if feature_set and feature_set not in FEATURE_SETS:
-        raise UserError(f"there is no feature set {feature_set}; choose from: {', '.join(FEATURE_SETS)}")
+    if feature_set:
+        feature_set_named(feature_set)
     if are_label_tables(paths):
         from ids_daemon.training.captures.rows import labelled_rows
 
