@@ -21,7 +21,6 @@ from ids_daemon.training.dataset import Dataset
 from ids_daemon.training.encoding import ColumnEncoder
 from ids_daemon.training.methods import train_model
 from ids_daemon.training.nearest_cluster import NearestClusterClassifier
-from ids_daemon.training.papers.base import Selector
 from ids_daemon.training.papers.clusterers.ant_colony import AntColonyCentroids
 from ids_daemon.training.papers.clusterers.density import DensityCentroids
 from ids_daemon.training.papers.clusterers.fuzzy import FuzzyCMeans
@@ -67,7 +66,6 @@ __all__ = [
     "ReducedClassifier",
     "Scorer",
     "SeededKMeans",
-    "Selector",
     "SwarmCentroids",
     "UserError",
     "Verdicts",
