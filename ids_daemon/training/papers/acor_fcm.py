@@ -20,10 +20,13 @@ from ids_daemon.training.papers.fitting import Steps, fit_and_export
 
 Fuzziness = Annotated[float, Meta(ge=1.05, le=10)]
 
+_PAPER_CLUSTERS = 5
+_SENSOR_CLUSTERS = 40  # Normal traffic is so varied that it has the majority in each of five.
+
 
 class Settings(Struct, frozen=True):
     clusterer: Literal["acor-fcm", "fcm++", "k-means", "pso-k-means", "ica-k-means", "dbscan"] = "acor-fcm"
-    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] = 5
+    clusters: Annotated[int, Meta(ge=1, le=MAX_CLUSTERS)] | None = None
     iterations: Steps = 300
     rank_weights: RankWeights = "cdf"
     fuzziness: Annotated[tuple[Fuzziness, ...], Meta(min_length=1)] = (1.25, 1.5, 2.0, 2.5)
@@ -31,7 +34,8 @@ class Settings(Struct, frozen=True):
 
 def train(dataset: Dataset, settings: Settings, seed: int) -> tuple[Any, Model]:
     encoder = ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
-    clusterer = _clusterer(settings, min(settings.clusters, len(dataset)), seed)
+    clusters = settings.clusters or (_SENSOR_CLUSTERS if dataset.feature_set == "sensor" else _PAPER_CLUSTERS)
+    clusterer = _clusterer(settings, min(clusters, len(dataset)), seed)
     return fit_and_export(make_pipeline(encoder, ClusterExperts(clusterer)).fit, dataset, seed)
 
 

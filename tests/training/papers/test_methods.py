@@ -7,9 +7,12 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from ids_daemon.capture.file import CaptureFile
+from ids_daemon.engine import Engine
 from ids_daemon.features.definition import Feature
 from ids_daemon.model.file import model_bytes
 from ids_daemon.model.scorer import Scorer
+from ids_daemon.training.captures.rows import labelled_rows
 from ids_daemon.training.dataset import Dataset
 from ids_daemon.training.encoding import ColumnEncoder
 from ids_daemon.training.methods import DEFAULT_METHOD, METHODS, fit_method
@@ -38,6 +41,13 @@ def halves(shared):
     """Rows to train on, and others that hold services which those lack."""
     dataset = read_dataset([shared / "data/tables/nsl-kdd/KDDTrain+_20Percent.txt.gz"])
     return dataset.take(np.arange(1500)), dataset.take(np.arange(1500, 6000))
+
+
+@pytest.fixture(scope="module")
+def captured_rows(shared):
+    """Some rows of the labelled captures, without the source of the scan that is replayed."""
+    dataset = labelled_rows([shared / "data/captures/labels.tsv"], "sensor", seed=0)
+    return dataset.take(np.flatnonzero(dataset.groups != "chrissanders/packets")[::8])
 
 
 def exported_predictions(model, dataset):
@@ -98,3 +108,10 @@ def test_a_step_that_a_model_cannot_hold_is_refused(halves):
 
 def test_record_entropy_is_zero_for_one_feature_and_highest_for_even_shares():
     assert record_entropy(np.array([[0, 0, 0], [5, 0, 0], [2, 2, 2]]))[:, 0] == pytest.approx([0, 0, np.log(3)])
+
+
+@pytest.mark.parametrize("method", PAPER_METHODS)
+def test_trained_on_captures_it_reports_a_real_scan(shared, captured_rows, method):
+    model = fit_method(captured_rows, method)[1]
+    alerts = list(Engine(model).run(CaptureFile(str(shared / "data/captures/scan/sanders-syn.pcapng"))))
+    assert (alerts[0].label, alerts[0].flow.src_ip) == ("scan", "172.16.0.8")
