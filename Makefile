@@ -9,7 +9,7 @@ demo: $(VENV)/installed
 	$(BIN)/ids-daemon replay --sample
 
 test: $(VENV)/installed-test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -58,4 +59,15 @@ def office_capture(tmp_path_factory):
     path = tmp_path_factory.mktemp("office") / "office.pcap"
     with path.open("wb") as stream:
         write_pcap(stream, demo(), snap_length=None)
+    return path
+
+
+@pytest.fixture(scope="session")
+def kdd_table(tmp_path_factory):
+    """300 normal rows and 300 of a SYN flood."""
+    counts = np.random.default_rng(0).integers(1, 20, 300)
+    rows = [f"0,tcp,http,SF,{200 + count},900{',0' * 16},{count}{',0' * 18},normal." for count in counts]
+    rows += [f"0,tcp,private,S0,0,0{',0' * 16},{200 + count}{',1' * 18},neptune." for count in counts]
+    path = tmp_path_factory.mktemp("table") / "kdd.txt"
+    path.write_text("\n".join(rows))
     return path

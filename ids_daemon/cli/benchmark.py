@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ids_daemon.cli.options import require_distinct
 from ids_daemon.cli.parallel import job_options, spread
 from ids_daemon.errors import UserError
 from ids_daemon.text import printable
@@ -12,7 +13,10 @@ from ids_daemon.text import printable
 _TABLE = click.Path(path_type=Path)
 
 
-@click.command(epilog="Example: ids-daemon benchmark KDDTrain+.txt --test KDDTest+.txt --report report.html")
+@click.command(
+    short_help="Compare training methods on benchmark tables.",
+    epilog="Example: ids-daemon benchmark KDDTrain+.txt --test KDDTest+.txt --report report.html",
+)
 @click.argument("data", nargs=-1, required=True, type=_TABLE)
 @click.option(
     "--test", "tests", multiple=True, type=_TABLE, metavar="FILE", help="An official test table; may be repeated."
@@ -61,8 +65,7 @@ def command(
     """Compare methods on benchmark tables, under their papers' protocols and on the official split."""
     if protocol == "official" and not tests:
         raise click.UsageError("--protocol official needs a test table; name it with --test")
-    if json_name and json_name == report:
-        raise click.UsageError("--json and --report name the same output; give each its own")
+    require_distinct({"--json": json_name, "--report": report})
 
     from ids_daemon.training.benchmark.plan import Request, settings_by_method
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.links import SUPPORTED_LINKTYPES
 from ids_daemon.capture.records import SKIP_REASONS, Batch, Tally
 from ids_daemon.capture.rotation import capture_files
+from ids_daemon.cli.progress import progress_bar
 from ids_daemon.errors import UserError
 from ids_daemon.flows.clock import JUMP
 from ids_daemon.text import counted
@@ -91,17 +91,7 @@ class Captures:
 
     @contextmanager
     def progress(self) -> Iterator[None]:
-        """Show a bar while reading, if standard error is a terminal."""
-        if not sys.stderr.isatty():
-            yield
-            return
-        from rich.console import Console
-        from rich.progress import Progress
-
-        total = sum(map(self.size_of, self.names))
-        with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("Reading", total=total or None)
-            self._show_progress = lambda done: bar.update(task, completed=done)
+        with progress_bar("Reading", sum(map(self.size_of, self.names))) as self._show_progress:
             yield
 
 

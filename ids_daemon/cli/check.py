@@ -12,7 +12,7 @@ from ids_daemon.text import counted, printable
 _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 
-@click.command(epilog="Example: sudo ids-daemon check")
+@click.command(short_help="Test the daemon's setup, and say how to fix it.", epilog="Example: sudo ids-daemon check")
 @daemon_options
 @click.option(
     "--seconds",

@@ -10,7 +10,10 @@ from ids_daemon.text import counted
 log = logging.getLogger(__name__)
 
 
-@click.command(epilog="Example: ids-daemon flows traffic.pcap --features cic -o flows.csv")
+@click.command(
+    short_help="Write a row of features for each flow in captures.",
+    epilog="Example: ids-daemon flows traffic.pcap --features cic -o flows.csv",
+)
 @click.argument("names", metavar="CAPTURE...", nargs=-1, required=True)
 @click.option("--features", type=click.Choice(["sensor", "cic", "kdd", "kyoto"]), default="sensor", show_default=True)
 @click.option("-o", "--output", required=True, metavar="FILE", help="Parquet if it ends in .parquet, otherwise CSV.")

@@ -66,7 +66,10 @@ def _filters(limit: int) -> Callable[[Command], Command]:
 _as_json = click.option("--json", "as_json", is_flag=True, help="Print EVE JSON, one incident to a line.")
 
 
-@click.group(epilog="Example: ids-daemon incidents list --since 24h --severity medium")
+@click.group(
+    short_help="Look at stored incidents and their evidence.",
+    epilog="Example: ids-daemon incidents list --since 24h --severity medium",
+)
 def command() -> None:
     """Look at stored incidents and their evidence, also while the daemon runs."""
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ids_daemon.cli.options import state_of, state_options
+from ids_daemon.cli.progress import progress_bar
 from ids_daemon.text import counted, duration
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 _MOST_LISTED = 20
 
 
-@click.command(epilog="Example: sudo ids-daemon learn -o site.model")
+@click.command(short_help="Adapt a model to your network.", epilog="Example: sudo ids-daemon learn -o site.model")
 @click.argument("names", metavar="[CAPTURE...]", nargs=-1)
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option("--model", "model_name", metavar="M", help="The model to adapt.  [default: default]")
@@ -70,7 +71,8 @@ def command(
             )
         captures.fail_if_damaged()
         budget = budget if budget is not None else earlier.budget if earlier and earlier.threshold else 1.0
-        learned = learn(base, read_periods(state.sample) if periods is None else periods, verdicts, budget, follows)
+        with progress_bar("Learning"):
+            learned = learn(base, read_periods(state.sample) if periods is None else periods, verdicts, budget, follows)
         stream.write(model_bytes(learned.model))
     _report(learned)
     log.info("wrote %s to %s; `ids-daemon model compare` shows what it changes", learned.model.identity, output)

@@ -42,7 +42,11 @@ class _Commands(click.Group):
         return importlib.import_module(f"ids_daemon.cli.{cmd_name.replace('-', '_')}").command
 
 
-class _OneLine(logging.Formatter):
+class _OneLine(logging.StreamHandler):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # A progress bar replaces it, to keep lines above itself.
+        super().emit(record)
+
     def format(self, record: logging.LogRecord) -> str:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         return f"ids-daemon: {level}{printable(record.getMessage())}"
@@ -63,12 +67,10 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     log = logging.getLogger("ids_daemon")
-    handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
-    log.handlers = [handler]
+    log.handlers = [_OneLine()]
     log.setLevel(logging.INFO)
     try:
-        cli(prog_name="ids-daemon")
+        cli(prog_name="ids-daemon", color=False if os.environ.get("NO_COLOR") else None)
     except UserError as error:
         log.error("%s", error)
         sys.exit(1)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ids_daemon.cli.options import json_flag, print_json, state_of, state_options
+from ids_daemon.cli.progress import progress_bar
 from ids_daemon.errors import UserError
 from ids_daemon.text import counted, printable
 
@@ -43,7 +44,8 @@ def compare(
     models, captures = [named_model(name, state, config) for name in (first, second)], Captures(names)
     periods = [] if names else read_periods(state.sample)
     if names:
-        raised = [comparing.raised_in_captures(model, config, captures.names, captures.read) for model in models]
+        with progress_bar("Replaying"):
+            raised = [comparing.raised_in_captures(model, config, captures.names, captures.read) for model in models]
     elif periods:
         raised = [comparing.raised_in_sample(model, config, periods) for model in models]
     else:
@@ -51,7 +53,8 @@ def compare(
             "%s holds no traffic sample and no capture is named, so only the built-in attacks count", state.path
         )
         raised = [[], []]
-    before, after = map(comparing.built_in_attacks_found, models)
+    with progress_bar("Trying the built-in attacks"):
+        before, after = map(comparing.built_in_attacks_found, models)
     result = {
         "models": [model.identity for model in models],
         **comparing.difference(*raised)._asdict(),

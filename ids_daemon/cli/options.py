@@ -1,5 +1,6 @@
 """Options that several commands share, so that they agree."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,16 @@ def state_of(config_path: Path | None, state_dir: str | None) -> tuple["Config",
 
     config = load_config(config_path or (None if state_dir else installed_config()))
     return config, StateDirectory(Path(state_dir).expanduser()) if state_dir else StateDirectory.of(config)
+
+
+def require_distinct(outputs: dict[str, str | None]) -> None:
+    """Refuse two options that name one output."""
+    owners: dict[str | Path, str] = {}
+    for option, name in outputs.items():
+        if name and name != os.devnull:
+            owner = owners.setdefault(name if name == "-" else Path(name).absolute(), option)
+            if owner != option:
+                raise click.UsageError(f"{owner} and {option} name the same output; give each its own")
 
 
 def print_json(value: Any) -> None:

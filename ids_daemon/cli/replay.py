@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ids_daemon.cli.options import require_distinct
 from ids_daemon.cli.parallel import job_options
 
 
@@ -37,9 +38,7 @@ def command(
     """
     if not (names or sample):
         raise click.UsageError("name a capture, or try --sample")
-    outputs = [name if name == "-" else Path(name).absolute() for name in (eve, summary, report) if name]
-    if any(outputs.count(name) > 1 for name in outputs if name != Path("/dev/null")):
-        raise click.UsageError("two of --eve, --summary and --report name the same output; give each its own")
+    require_distinct({"--eve": eve, "--summary": summary, "--report": report})
     from ids_daemon.cli.replaying import Targets, Work, replay
     from ids_daemon.config import load_config
     from ids_daemon.files import packaged

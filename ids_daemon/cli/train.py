@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ids_daemon.cli.parallel import job_options, spread
+from ids_daemon.cli.progress import progress_bar
 from ids_daemon.text import counted, printable
 
 log = logging.getLogger(__name__)
@@ -13,7 +14,10 @@ log = logging.getLogger(__name__)
 _SCENARIO_RUNS = 8
 
 
-@click.command(epilog="Example: ids-daemon train KDDTrain+.txt --set clusters=4 -o nsl.model")
+@click.command(
+    short_help="Train a model on benchmark tables or labelled captures.",
+    epilog="Example: ids-daemon train KDDTrain+.txt --set clusters=4 -o nsl.model",
+)
 @click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option(
@@ -65,9 +69,11 @@ def command(
         scenario_runs = _SCENARIO_RUNS if method == methods.DEFAULT_METHOD and features in (None, "sensor") else 0
     # The output is opened first, so that a wrong path does not waste the training.
     with whole_output(output) as stream, spread(jobs or -1, scheduler):
-        dataset = training_rows(list(data), features, all_features, seed, scenario_runs)
+        with progress_bar("Reading"):
+            dataset = training_rows(list(data), features, all_features, seed, scenario_runs)
         rows, columns = counted(len(dataset), "row"), counted(len(dataset.features), "column")
         log.info("training %s on %s and %s of %s features", method, rows, columns, dataset.feature_set)
-        model = methods.train_model(dataset, method, settings, seed, name)
+        with progress_bar("Training"):
+            model = methods.train_model(dataset, method, settings, seed, name)
         stream.write(model_bytes(model))
     log.info("wrote %s to %s, with the classes %s", model.identity, output, ", ".join(model.manifest.class_names))

@@ -1,10 +1,10 @@
 """Incidents for a person at a terminal."""
 
-import os
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterable
+from itertools import accumulate
 from pathlib import Path
 
 import click
@@ -17,6 +17,7 @@ from ids_daemon.text import counted, printable
 
 _COLOURS = {1: "red", 2: "yellow"}
 _HEADINGS = ("START (UTC)", "SEVERITY", "CLASS", "ATTACKER", "VICTIM")
+_GAP = "  "
 _CAVEATS = {"proven": "", "unproven": "; addresses may be forged", "reflected": "; the sources are likely reflectors"}
 
 
@@ -24,21 +25,26 @@ def incident_table(incidents: Iterable[Incident], stored: bool = False) -> str:
     """Each has one line of columns, and its explanation below.
 
     The most severe come first. Stored ones come in order of time, and also show their id and whether they are open.
+    Columns that the terminal has no room for go on a line of their own.
     """
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
     ordered = sorted(incidents, key=(lambda incident: incident.start) if stored else importance)
     headings = (*_HEADINGS, "ID", "STATE") if stored else _HEADINGS
     rows = [_cells(incident)[: len(headings)] for incident in ordered]
     widths = [max(map(len, column)) for column in zip(headings, *rows, strict=True)]
-    wrapper = textwrap.TextWrapper(shutil.get_terminal_size((120, 0)).columns, "    ", "    ")
+    room = shutil.get_terminal_size((120, 0)).columns
+    fitting = sum(end - len(_GAP) <= room for end in accumulate(width + len(_GAP) for width in widths))
+    wrapper = textwrap.TextWrapper(room, "    ", "    ")
 
     def line(cells: tuple[str, ...]) -> str:
-        return "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)).rstrip()
+        return _GAP.join(map(str.ljust, cells[:fitting], widths)).rstrip()
 
     lines = [line(headings)]
     for incident, cells in zip(ordered, rows, strict=True):
-        lines.append(click.style(line(cells), _COLOURS.get(incident.severity), bold=True) if colour else line(cells))
-        lines.append(wrapper.fill(printable(explanation(incident))))
+        coloured = click.style(line(cells), _COLOURS.get(incident.severity), bold=True)
+        lines.append(coloured if sys.stdout.isatty() else line(cells))
+        spilled = zip(headings[fitting:], cells[fitting:], strict=True)
+        lines += wrapper.wrap(", ".join(f"{heading.lower()} {cell}" for heading, cell in spilled))
+        lines += wrapper.wrap(printable(explanation(incident)))
     return "\n".join(lines)
 
 

@@ -16,7 +16,8 @@ def test_each_capture_gets_its_own_table_and_the_summary_adds_them_up(cli, offic
 
 def test_only_the_most_severe_are_shown_but_all_are_counted(office_capture, monkeypatch, capsys):
     monkeypatch.setattr(replaying, "MOST_SHOWN", 1)
-    replaying.replay([str(office_capture)] * 3, Config(), "default", replaying.Targets(None, None, None, None), False)
+    targets, work = replaying.Targets(None, None, None, None), replaying.Work(False, None, None)
+    replaying.replay([str(office_capture)] * 3, Config(), "default", targets, work)
     shown = capsys.readouterr().out
     assert shown.count(" high ") == 1 and "the 1 most severe" in shown and "6 incidents" in shown
 

@@ -2,7 +2,6 @@
 
 import json
 
-import numpy as np
 import pytest
 
 from ids_daemon.errors import UserError
@@ -13,12 +12,9 @@ from ids_daemon.training.tables.reader import read_dataset
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, cli):
+def folder(tmp_path_factory, cli, kdd_table):
     folder = tmp_path_factory.mktemp("train")
-    counts = np.random.default_rng(0).integers(1, 20, 300)
-    rows = [f"0,tcp,http,SF,{200 + count},900{',0' * 16},{count}{',0' * 18},normal." for count in counts]
-    rows += [f"0,tcp,private,S0,0,0{',0' * 16},{200 + count}{',1' * 18},neptune." for count in counts]
-    (folder / "kdd.txt").write_text("\n".join(rows))
+    (folder / "kdd.txt").write_text(kdd_table.read_text())
     cli("train", "kdd.txt", "--set", "trees=6", "--set", "threshold=0.5", "-o", "m.model", cwd=folder)
     return folder
 
