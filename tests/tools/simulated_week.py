@@ -114,7 +114,7 @@ def main():
                 days[role].append(now := usage(process, folder / role))
                 memory, disk = now["memory"] / 2**20, now["disk"] / 2**20
                 print(
-                    f"day {day + 1} {role}: {memory:.1f} MiB, {now['descriptors']} descriptors, {disk:.2f} MiB on disk, "
+                    f"day {day + 1} {role}: {memory:.1f} MiB, {now['descriptors']} descriptors, {disk:.2f} MiB kept, "
                     f"and a sample of {now['sample'] / 2**20:.1f} MiB"
                 )
         for role, process in readers.items():
