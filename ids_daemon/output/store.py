@@ -40,7 +40,8 @@ CREATE TABLE IF NOT EXISTS incidents (
     origin BLOB NOT NULL,
     report BLOB NOT NULL
 );
-CREATE INDEX IF NOT EXISTS by_start ON incidents (start);
+-- It holds all that a query can ask about, so that a search reads no report.
+CREATE INDEX IF NOT EXISTS by_start ON incidents (start DESC, id, class, severity, last, open, addresses);
 CREATE INDEX IF NOT EXISTS by_written ON incidents (written);
 CREATE INDEX IF NOT EXISTS by_worth ON incidents (severity DESC, written);
 CREATE INDEX IF NOT EXISTS with_evidence ON incidents (severity DESC, written, evidence_bytes) WHERE evidence_bytes;
@@ -230,7 +231,11 @@ class IncidentStore:
         if query.network:
             first, last = _packed(str(query.network[0])), _packed(str(query.network[-1]))
             self._db.create_function("involves", 1, lambda addresses: _any_between(addresses, first, last))
-            conditions.append("involves(addresses)")
+            # SQLite rules out most rows by the bytes that all of the network's addresses begin with.
+            conditions += [
+                f"instr(addresses, x'{first[: 1 + query.network.prefixlen // 8].hex()}')",
+                "involves(addresses)",
+            ]
         return " AND ".join(conditions), [*given.values(), *map(printable, query.classes)]
 
     def _record(self, notice: Notice) -> None:
