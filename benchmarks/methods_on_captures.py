@@ -36,6 +36,8 @@ def main() -> None:
     parser.add_argument("--folds", type=int, default=4)
     parser.add_argument("--method", action="append", choices=list(CLAIMS), help="default: all five")
     arguments = parser.parse_args()
+    if not arguments.timed.is_file():
+        parser.error(f"there is no capture {arguments.timed}")
 
     captures = read_label_tables([arguments.labels])
     dataset = labelled_rows([arguments.labels], "sensor", seed=0)
@@ -48,7 +50,8 @@ def main() -> None:
         for held in folds:
             training = dataset.take(~np.isin(np.asarray(dataset.groups), sources[held]))
             outcomes += replay_all(train_model(training, method), [captures[place] for place in held])
-        scores, speed = summarise(outcomes), packets_per_second(train_model(dataset, method), arguments.timed)
+        scores, model = summarise(outcomes), train_model(dataset, method)
+        speed = max(packets_per_second(model, arguments.timed) for _ in range(3))
         print(
             f"{method:<16} found {scores['found']} of {scores['attacks']} attacks, named {scores['named_rightly']}; "
             f"{scores['false_incidents']} false incidents in {scores['benign_flows']:,} benign flows; "
