@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ids_daemon.cli.model_changes import ACTIVE
 from ids_daemon.cli.options import state_of, state_options
 from ids_daemon.cli.progress import progress_bar
+from ids_daemon.errors import UserError
 from ids_daemon.text import counted, duration
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ _MOST_LISTED = 20
 @click.option("--model", "model_name", metavar="M", help="The model to adapt.  [default: default]")
 @click.option(
     "--budget",
-    type=click.FloatRange(0, 10_000),
+    type=click.FloatRange(0),
     metavar="N",
     help="How many false anomalies a day you accept.  [default: as before, or 1]",
 )
@@ -46,15 +48,19 @@ def command(
     from ids_daemon.cli.captures import Captures
     from ids_daemon.files import whole_output
     from ids_daemon.model.file import load_model, model_bytes, shipped_models
+    from ids_daemon.model.site import MAX_BUDGET
     from ids_daemon.output.sample_folder import read_periods
     from ids_daemon.service.verdicts import read_verdicts
     from ids_daemon.training.site.learn import learn, require_sensor_model, starting_point
     from ids_daemon.training.site.ordinary import sample_captures
 
-    if budget != budget:
-        raise click.BadParameter("it is not a number", param_hint="--budget")
+    if not (budget or 0) <= MAX_BUDGET:
+        raise click.BadParameter(f"give a number up to {MAX_BUDGET:,}", param_hint="--budget")
     config, state = state_of(config_path, state_dir)
-    captures, name = Captures(names), model_name or "default"
+    kept_by_daemon = state.active_model.resolve(), state.previous_model.resolve()
+    if output in (ACTIVE, *shipped_models()) or Path(output).resolve() in kept_by_daemon:
+        raise UserError(f"{output} stands for a model in use; write another file, then run `ids-daemon model promote`")
+    captures, name = Captures(names), str(state.model(config)) if model_name == ACTIVE else model_name or "default"
     captures.protect_from(output)
     base, verdicts, active = load_model(name), [], None
     require_sensor_model(base)

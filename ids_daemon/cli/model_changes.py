@@ -85,7 +85,11 @@ def promote(name: str, force: bool, config_path: Path | None, state_dir: str | N
     candidate = load_model(name)
     Engine(candidate, config.flows, config.detection)  # Refuses what the daemon would refuse.
     if not force:
-        current = promotion.model_in_use(state, config)
+        try:
+            current = promotion.model_in_use(state, config)
+        except UserError:
+            log.warning("the active model cannot be used, so the candidate is checked against default")
+            current = load_model("default")
         if lost := lost_classes(built_in_attacks_found(current), built_in_attacks_found(candidate)):
             missed = f"{candidate.identity} misses {' and '.join(lost)} attacks that {current.identity} finds"
             raise UserError(f"{missed}; see `ids-daemon model compare {ACTIVE} {name}`, or add --force")

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.capture.records import UDP, Record, ip_address
+from ids_daemon.detect.cases import LATEST, PEAK
 from ids_daemon.detect.explain import explain
 from ids_daemon.detect.incident import Direction, Incident, Origin, SampleFlow, Source, Status, Unusual, Victim
 from ids_daemon.detect.judge import Judge
@@ -16,7 +17,6 @@ from ids_daemon.detect.parties import parties_of
 from ids_daemon.detect.renaming import corrected_label
 from ids_daemon.detect.sightings import ATTACKER, VICTIM
 from ids_daemon.detect.tally import distinct_peers
-from ids_daemon.detect.tracker import LATEST, PEAK
 from ids_daemon.features.extractor import Rows
 from ids_daemon.model.classes import ClassSpec, class_spec
 from ids_daemon.model.file import Model
@@ -73,8 +73,9 @@ class Describer:
             peak_row=self._by_name(rows[PEAK]),
         )
         label = earlier.label if earlier else corrected_label(incident, self._model.parts.site)
-        renamed = _classified(class_spec(label), at_home[ATTACKER]) if label != spec.name else {}
-        return replace(incident, explanation=explain(spec.explanation, incident), **renamed)
+        if label != spec.name:
+            incident = replace(incident, renamed_from=spec.name, **_classified(class_spec(label), at_home[ATTACKER]))
+        return replace(incident, explanation=explain(spec.explanation, incident))
 
     def _at_home(self, halves: np.ndarray) -> bool:
         address = ip_address(halves)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ids_daemon.detect.cases import new_tracker, rules_for
 from ids_daemon.detect.describe import Describer
 from ids_daemon.detect.incident import Incident
 from ids_daemon.detect.judge import Judge
 from ids_daemon.detect.parties import parties_of
 from ids_daemon.detect.settings import DetectionSettings
-from ids_daemon.detect.tracker import new_tracker, rules_for, track
+from ids_daemon.detect.tracker import track
 from ids_daemon.features.definition import Feature
 from ids_daemon.features.extractor import Rows
 from ids_daemon.model.file import Model

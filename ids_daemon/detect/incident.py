@@ -51,6 +51,8 @@ class Incident(Struct, frozen=True, kw_only=True):
     start: int
     last: int
     label: str
+    renamed_from: str | None = None
+    """The class that the model gave it, if a verdict changed that."""
     category: str
     attack_id: str | None
     severity: int

@@ -1,10 +1,8 @@
 """Giving an incident the class that the operator gave to one like it."""
 
 from ids_daemon.detect.incident import Incident
-from ids_daemon.detect.silence import FALSE, ceilings_of
-from ids_daemon.model.site import Site
-
-TRUE = "true"
+from ids_daemon.detect.silence import ceilings_of
+from ids_daemon.model.site import FALSE, TRUE, Site
 
 
 def corrected_label(incident: Incident, site: Site | None) -> str:

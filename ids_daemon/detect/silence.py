@@ -12,9 +12,8 @@ from ids_daemon.detect.parties import RECEIVER, SENDER, ranges_of, within
 from ids_daemon.detect.settings import Allowance
 from ids_daemon.errors import UserError
 from ids_daemon.jit import kernel
-from ids_daemon.model.site import ANOMALY, Site, Verdict
+from ids_daemon.model.site import ANOMALY, FALSE, Site, Verdict
 
-FALSE = "false"
 MARKED_FALSE = "marked_false"
 _HEADROOM = 8  # A job that was marked false may grow this much before it alerts again.
 _ANYWHERE = np.array([[0, 0], [2**64 - 1] * 2], np.uint64)
@@ -79,10 +78,7 @@ def _allowed(entry: Allowance, classes: list[str], width: int) -> tuple:
 
 def _waived(verdict: Verdict, classes: list[str], site: Site) -> list[tuple]:
     def span(address: str | None) -> np.ndarray:
-        try:
-            return ranges_of([ip_network(address)])[0] if address else _ANYWHERE
-        except ValueError as error:
-            raise UserError(f"the model's verdict on {verdict.incident_id} is damaged; learn it again") from error
+        return ranges_of([ip_network(address)])[0] if address else _ANYWHERE
 
     port = _ANY_PORT if verdict.port is None else verdict.port
     labels = [name in (verdict.label, ANOMALY) for name in classes]

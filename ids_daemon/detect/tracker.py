@@ -4,113 +4,27 @@ Decisions are taken at the end of a tick, when all its flows are in.
 """
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from ids_daemon.capture.records import SECOND, Record
-from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, SIGHTING, VICTIM, same_host, sight
-from ids_daemon.detect.tally import (
-    TALLY_FIELDS,
-    TOP_PEERS,
-    Tallies,
-    begin_tally,
-    busiest_peer,
-    count_flow,
-    find_peer,
-    new_tallies,
-)
+from ids_daemon.detect.cases import BY_SOURCE, BY_VICTIM, CASE, CLOSED, LATEST, OPENED, PEAK, UPDATED, Tracker
+from ids_daemon.detect.rivalry import RIVALRY_TICKS, activity_at, has_stronger_rival
+from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, VICTIM, same_host, sight
+from ids_daemon.detect.tally import begin_tally, busiest_peer, count_flow
 from ids_daemon.features.extractor import Rows
-from ids_daemon.flows.buckets import claim, new_buckets, release, set_rank, slots_in
+from ids_daemon.flows.buckets import claim, release, set_rank
 from ids_daemon.flows.clock import TICK_LENGTH, TICKS_PER_SECOND
-from ids_daemon.flows.record import FLOW, new_packets
-from ids_daemon.flows.table import LOOKS_PER_STEP
+from ids_daemon.flows.record import new_packets
 from ids_daemon.flows.timers import NEVER
 from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined, kernel, subroutine
-from ids_daemon.model.classes import ClassSpec
 
-MAX_CASES = 4_096
-_GROUPINGS = ("source", "victim", "pair")
-_BY_SOURCE, _BY_VICTIM, _BY_PAIR = range(3)
-OPENED, UPDATED, CLOSED = range(3)
-LATEST, PEAK = range(2)
 _FIRST_UPDATE, _SLOWEST_UPDATE = 10 * TICKS_PER_SECOND, 3_600 * TICKS_PER_SECOND
-_RIVALRY_TICKS = 60 * TICKS_PER_SECOND
 _FORGOTTEN = 0.05
 _REPEAT_TIME = 60 * SECOND
 _OPEN_RANK = 1 << 31
-
-RULE = np.dtype(
-    [("grouping", "i8"), ("evidence", "f8"), ("packet_weight", "f8"), ("memory", "f8"), ("quiet", "i8"), ("hold", "i8")]
-)
-CASE = np.dtype(
-    [
-        *TALLY_FIELDS,
-        *((name, "i8") for name in ("label", "first_tick", "last_tick", "seen", "shift", "flags", "next_update")),
-        *((name, "i8") for name in ("update_wait", "open_place", "status", "held_until")),
-        *((name, "f8") for name in ("evidence", "activity", "score_sum")),
-        ("look", FLOW),
-        ("open", "?"),
-        ("touched", "?"),
-    ],
-    align=True,
-)
-_STATE = np.dtype(
-    [(name, "i8") for name in ("tick", "serial", "touched", "open", "next_close", "reports", "evictions")]
-)
-
-
-class Tracker(NamedTuple):
-    state: np.ndarray
-    rules: np.ndarray
-    buckets: np.ndarray
-    cases: np.ndarray
-    rows: np.ndarray
-    """For each case: the features of its LATEST flagged flow, and their PEAK over all."""
-    tallies: Tallies
-    sightings: np.ndarray
-    """A ring by flow serial, and one more for a flow that is too old for the ring."""
-    touched: np.ndarray
-    open: np.ndarray
-    reports: np.ndarray
-    """Copies of the cases that have news, and beside them their top peers and rows."""
-    reported_top: np.ndarray
-    reported_rows: np.ndarray
-
-
-def rules_for(specs: Sequence[ClassSpec], evidence: Sequence[float]) -> np.ndarray:
-    rules = [
-        (
-            _GROUPINGS.index(spec.grouping),
-            needed,
-            spec.packet_weight,
-            *(seconds * TICKS_PER_SECOND for seconds in (spec.memory_seconds, spec.quiet_seconds, spec.hold_seconds)),
-        )
-        for spec, needed in zip(specs, evidence, strict=True)
-    ]
-    return np.array(rules, RULE)
-
-
-def new_tracker(rules: np.ndarray, flow_capacity: int, width: int) -> Tracker:
-    buckets = new_buckets(MAX_CASES)
-    slots = slots_in(buckets)
-    most_reports = 2 * slots + 3 * LOOKS_PER_STEP
-    return Tracker(
-        state=np.zeros(1, _STATE),
-        rules=rules,
-        buckets=buckets,
-        cases=np.zeros(slots, CASE),
-        rows=np.empty((slots, 2, width), np.float32),
-        tallies=new_tallies(slots, flow_capacity),
-        sightings=np.zeros(REMEMBERED + 1, SIGHTING),
-        touched=np.empty(slots, np.int64),
-        open=np.empty(slots, np.int64),
-        reports=np.empty(most_reports, CASE),
-        reported_top=np.empty((most_reports, TOP_PEERS), SIGHTING),
-        reported_rows=np.empty((most_reports, 2, width), np.float32),
-    )
+_BLANK = np.zeros(1, CASE)
 
 
 @kernel
@@ -143,9 +57,9 @@ def track(tracker: Tracker, rows: Rows, labels: np.ndarray, scores: np.ndarray, 
 def _add_flagged(tracker: Tracker, look: Record, sighting: Record, row: np.ndarray, label: int, score: float) -> None:
     state, rule, address = tracker.state[0], tracker.rules[label], sighting["address"]
     key = mix(np.uint64(label << 32), sighting["zone"])
-    if rule["grouping"] != _BY_VICTIM:
+    if rule["grouping"] != BY_VICTIM:
         key = mix(mix(key, address[ATTACKER, 0]), address[ATTACKER, 1])
-    if rule["grouping"] != _BY_SOURCE:
+    if rule["grouping"] != BY_SOURCE:
         key = mix(mix(key, address[VICTIM, 0]), address[VICTIM, 1])
     slot, new, taken = claim(tracker.buckets, key)
     case, tick = tracker.cases[slot], state["tick"]
@@ -154,7 +68,7 @@ def _add_flagged(tracker: Tracker, look: Record, sighting: Record, row: np.ndarr
         _report_close(tracker, slot, look["seen"])
     if not new and tick > case["last_tick"]:
         case["evidence"] *= math.exp((case["last_tick"] - tick) / rule["memory"])
-        case["activity"] = _activity(case, tick)
+        case["activity"] = activity_at(case, tick)
     if new or (not case["open"] and case["evidence"] < _FORGOTTEN):
         _begin_case(tracker, slot, label, sighting)
     flows_before = case["flows"]
@@ -185,7 +99,7 @@ def _begin_case(tracker: Tracker, slot: int, label: int, sighting: Record) -> No
     case = tracker.cases[slot]
     state["serial"] += 1
     case["serial"], case["label"], case["touched"], case["first_tick"] = state["serial"], label, touched, state["tick"]
-    case["peer_party"] = VICTIM if tracker.rules[label]["grouping"] == _BY_SOURCE else ATTACKER
+    case["peer_party"] = VICTIM if tracker.rules[label]["grouping"] == BY_SOURCE else ATTACKER
     tracker.rows[slot] = 0
     begin_tally(tracker.tallies, slot, case, sighting)
 
@@ -193,13 +107,8 @@ def _begin_case(tracker: Tracker, slot: int, label: int, sighting: Record) -> No
 @inlined
 def _rank(tracker: Tracker, slot: int) -> None:
     case = tracker.cases[slot]
-    worth = _OPEN_RANK if case["open"] else min(case["flags"], 10) * _RIVALRY_TICKS
+    worth = _OPEN_RANK if case["open"] else min(case["flags"], 10) * RIVALRY_TICKS
     set_rank(tracker.buckets, slot, case["last_tick"] + worth)
-
-
-@inlined
-def _activity(case: Record, tick: int) -> float:
-    return case["activity"] * math.exp((case["last_tick"] - tick) / _RIVALRY_TICKS)
 
 
 @subroutine
@@ -213,7 +122,7 @@ def _settle(tracker: Tracker, tick: int) -> None:
                 case["update_wait"] = min(3 * case["update_wait"], _SLOWEST_UPDATE)
                 case["next_update"] = case["last_tick"] + case["update_wait"]
                 _report(tracker, slot, UPDATED, case["seen"])
-        elif case["evidence"] >= tracker.rules[case["label"]]["evidence"] and not _has_stronger_rival(tracker, slot):
+        elif case["evidence"] >= tracker.rules[case["label"]]["evidence"] and not has_stronger_rival(tracker, slot):
             _open(tracker, slot)
     for number in range(state["touched"]):
         tracker.cases[tracker.touched[number]]["touched"] = False
@@ -262,37 +171,6 @@ def _count_earlier_flows(tracker: Tracker, slot: int) -> None:
 
 
 @subroutine
-def _has_stronger_rival(tracker: Tracker, slot: int) -> bool:
-    """Whether another class better explains the same two hosts, so that one attack is one incident."""
-    state, case = tracker.state[0], tracker.cases[slot]
-    lead, last_resort = tracker.tallies.top[slot, busiest_peer(case)], tracker.rules[case["label"]]["hold"] > 0
-    for number in range(state["open"] + state["touched"]):
-        other = tracker.open[number] if number < state["open"] else tracker.touched[number - state["open"]]
-        rival, top = tracker.cases[other], tracker.tallies.top[other]
-        if rival["label"] == case["label"] or rival["last_tick"] < case["first_tick"] - last_resort * _RIVALRY_TICKS:
-            continue
-        if last_resort:
-            if rival["open"] and not rival["held_until"] and _involves(top[0], 1 - rival["peer_party"], lead):
-                return True
-        elif (
-            not tracker.rules[rival["label"]]["hold"]
-            and same_host(top[0], lead, 1 - rival["peer_party"])
-            and find_peer(top, rival, lead) >= 0
-            and (rival["open"] or rival["evidence"] >= tracker.rules[rival["label"]]["evidence"])
-            and _activity(rival, case["last_tick"]) * (2 if rival["open"] else 1) > case["activity"]
-        ):
-            return True
-    return False
-
-
-@inlined
-def _involves(flow: Record, party: int, other: Record) -> bool:
-    """Whether this party to a flow is at either end of the other."""
-    mine, theirs = flow["address"][party], other["address"]
-    return (mine[0], mine[1]) == (theirs[0, 0], theirs[0, 1]) or (mine[0], mine[1]) == (theirs[1, 0], theirs[1, 1])
-
-
-@subroutine
 def _first_due(tracker: Tracker) -> tuple[int, int]:
     first, soonest = -1, (NEVER, 0)
     for slot in tracker.open[: tracker.state[0]["open"]]:
@@ -307,7 +185,7 @@ def _first_due(tracker: Tracker) -> tuple[int, int]:
 def _fall_due(tracker: Tracker, slot: int, time: int) -> None:
     """A held case is announced unless it has been explained meanwhile. Any other closes."""
     case = tracker.cases[slot]
-    if case["held_until"] and not _has_stronger_rival(tracker, slot):
+    if case["held_until"] and not has_stronger_rival(tracker, slot):
         case["held_until"] = 0
         _report(tracker, slot, OPENED, max(time, case["seen"]))
     else:
@@ -336,6 +214,3 @@ def _report(tracker: Tracker, slot: int, status: int, time: int) -> None:
     for column in range(tracker.rows.shape[2]):
         for which in (LATEST, PEAK):
             tracker.reported_rows[number, which, column] = tracker.rows[slot, which, column]
-
-
-_BLANK = np.zeros(1, CASE)

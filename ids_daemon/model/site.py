@@ -3,15 +3,19 @@
 It names its own columns and never changes routing, so it can move to another base model.
 """
 
+from ipaddress import ip_address
 from typing import Annotated
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from ids_daemon.model.checks import require, require_array
+from ids_daemon.model.checks import require, require_array, require_range
 from ids_daemon.model.classes import LOWEST_SEVERITY, ClassSpec
 
 MAX_VIEW_COLUMNS, MAX_KIND_COLUMNS, MAX_VERDICTS = 32, 8, 2_000
+MAX_BUDGET = 10_000
+_LARGEST_FLOOR, _MOST_DOUBLINGS = 1e12, 80  # Their product must fit in a float32.
+TRUE, FALSE = "true", "false"
 ANOMALY = "anomaly"
 ANOMALY_SPECS = tuple(
     ClassSpec(
@@ -46,10 +50,11 @@ class View(Struct, frozen=True, forbid_unknown_fields=True):
     """The sorted keys of the hosts that are held to their own clusters."""
 
     def check(self) -> None:
-        require_array("site's floors", self.floors, np.float32, len(self.columns))
-        require((self.floors > 0).all(), "the site's floors are not positive")
-        require_array("site's ceilings", self.ceilings, np.float32, len(self.owners), len(self.columns))
         _require_keys(self.owners, self.steady)
+        require_array("site's floors", self.floors, np.float32, len(self.columns))
+        require_range("site's floors", self.floors, 1, _LARGEST_FLOOR)
+        require_array("site's ceilings", self.ceilings, np.float32, len(self.owners), len(self.columns))
+        require_range("site's ceilings", self.ceilings, 0, _MOST_DOUBLINGS)
 
 
 class Verdict(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,13 +63,18 @@ class Verdict(Struct, frozen=True, forbid_unknown_fields=True):
     incident_id: str
     said: Annotated[str, Meta(min_length=1, max_length=200)]
     label: str
-    attackers: list[str]
+    """The class that the model gave it."""
+    attackers: Annotated[list[str], Meta(max_length=16)]
     """Empty if there were too many to list."""
     victim: str | None
     port: Annotated[int, Meta(ge=0, le=65_535)] | None
     """None if there were several."""
     latest_row: dict[str, float]
     peak_row: dict[str, float]
+
+    def __post_init__(self) -> None:
+        hosts = self.attackers if self.victim is None else [*self.attackers, self.victim]
+        require(list(map(ip_address, hosts)), "a verdict names no host")
 
 
 class Site(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -75,10 +85,10 @@ class Site(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """Sorted: a host's key, or 0 for any host, above a protocol byte and a port."""
     steady_servers: np.ndarray
     """The sorted keys of the hosts whose services never changed."""
-    threshold: Annotated[float, Meta(gt=0)] | None
+    threshold: Annotated[float, Meta(gt=0, le=1e6)] | None
     """The distance that is an anomaly. None if only verdicts were learned."""
     verdicts: Annotated[list[Verdict], Meta(max_length=MAX_VERDICTS)] = []
-    budget: float = 0
+    budget: Annotated[float, Meta(ge=0, le=MAX_BUDGET)] = 0
     days: float = 0
     flows: int = 0
     unfamiliar_share: float = 0

@@ -2,8 +2,7 @@
 
 import logging
 import os
-import zipfile
-import zlib
+import re
 from pathlib import Path
 
 import msgspec
@@ -54,13 +53,15 @@ def read_periods(folder: Path) -> list[Period]:
             periods.append(_read(path))
         except FileNotFoundError:  # The daemon has just pruned it.
             continue
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error, msgspec.MsgspecError) as error:
+        except PermissionError:
+            raise
+        except Exception as error:  # zipfile and NumPy raise a dozen kinds between them.
             log.warning("%s is damaged (%s), so that part of the sample is left out", path, error)
     return periods
 
 
 def _files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[0-9]*-[0-9]*.npz"))
+    return sorted(path for path in folder.glob("*.npz") if re.fullmatch(r"\d+-\d+", path.stem))
 
 
 def _prune(folder: Path) -> None:

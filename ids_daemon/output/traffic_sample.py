@@ -18,7 +18,6 @@ from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER, parties_of, ran
 from ids_daemon.features import sensor
 from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.buckets import claim, new_buckets, set_rank
-from ids_daemon.flows.table import LOOKS_PER_STEP
 from ids_daemon.hashing import mix
 from ids_daemon.jit import kernel
 from ids_daemon.model.site import MAX_VIEW_COLUMNS
@@ -54,7 +53,7 @@ class TrafficSampler:
     """Hands each finished period to `keep`."""
 
     def __init__(self, keep: Callable[[Period], None], rows_per_period: int = ROWS_PER_PERIOD) -> None:
-        self.rows_per_period, self._keep = rows_per_period, keep
+        self.rows_per_period, self._keep = min(rows_per_period, _BUFFER_ROWS // 2), keep
         names = sensor.COLUMNS.names
         self._views = tuple(bind(view, KIND_COLUMNS, names) for view in empty_views())
         self._buffer = _Buffer(
@@ -118,14 +117,15 @@ class TrafficSampler:
         self._seen.fill(0)
 
     def _add(self, parties: np.ndarray, values: np.ndarray, suspect: np.ndarray) -> None:
-        if len(parties):
-            if self._count + LOOKS_PER_STEP > _BUFFER_ROWS:
+        self._end = int(parties["time"].max(initial=self._end))
+        self._flows += int(np.count_nonzero(parties["first"]))
+        self._flagged += int(np.count_nonzero(parties["first"] & suspect))
+        state, done = (self._views, self._home[1], self._seen, self._point, self._buffer), 0
+        while done < len(parties):
+            taken, self._count = _pick(state, parties[done:], values[done:], suspect[done:], self._count)
+            done += taken
+            if self._count == _BUFFER_ROWS:
                 self._thin()
-            self._end = max(self._end, int(parties["time"][-1]))
-            self._flows += int(np.count_nonzero(parties["first"]))
-            self._flagged += int(np.count_nonzero(parties["first"] & suspect))
-            state = self._views, self._home[1], self._seen, self._point, self._buffer
-            self._count = _pick(state, parties, values, suspect, self._count)
 
     def _thin(self) -> None:
         """Take turns among the hosts, the site's own first, and each one's largest rows first."""
@@ -150,7 +150,8 @@ def _pick(
     values: np.ndarray,
     suspect: np.ndarray,
     count: int,
-) -> int:
+) -> tuple[int, int]:
+    """Stops when the buffer is full. Returns how many rows it read, and how many the buffer holds."""
     views, home, seen, point, buffer = state
     for row in range(len(parties)):
         if suspect[row]:
@@ -167,7 +168,7 @@ def _pick(
                 key = key * np.uint64(67) + np.uint64(np.ceil(point[place]))
             key = mix(key, kind)
             slot, new, _ = claim(seen, key)
-            set_rank(seen, slot, row + count + 1)
+            set_rank(seen, slot, count + 1)
             if new and (chosen < 0 or size >= pick["size"]):
                 chosen, pick["key"], pick["host"], pick["size"] = role, key, party["host"][role], size
         if chosen >= 0:
@@ -180,4 +181,6 @@ def _pick(
             for column in range(values.shape[1]):
                 buffer.values[count, column] = values[row, column]
             count += 1
-    return count
+            if count == len(buffer.picks):
+                return row + 1, count
+    return len(parties), count

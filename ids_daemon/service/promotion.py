@@ -3,7 +3,8 @@
 import os
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ids_daemon.config import Config
@@ -12,6 +13,7 @@ from ids_daemon.files import whole_output
 from ids_daemon.model.file import Model, load_model, model_bytes, shipped_models
 from ids_daemon.service.state import StateDirectory
 
+_NONE_PROMOTED = b""
 _PATIENCE_SECONDS = 120  # The daemon may have to compile.
 
 
@@ -28,15 +30,17 @@ def model_in_use(state: StateDirectory, config: Config) -> Model:
 
 def promote(state: StateDirectory, model: Model | None) -> None:
     """None stands for the shipped default, whichever version is installed."""
-    content = model_bytes(model) if model else None
+    content = model_bytes(model) if model else _NONE_PROMOTED
     state.create()
     with state.as_owner():
-        # An empty file stands for "none was promoted".
-        _write(state.previous_model, state.active_model.read_bytes() if state.active_model.exists() else b"")
-        if content:
-            _write(state.active_model, content)
+        if content == _promoted(state):  # Doing it twice must not cost the way back.
+            return
+        if model:
+            with _replacing(state.active_model, content):  # A full disk fails here, before anything has changed.
+                _keep_for_rollback(state)
         else:
-            state.active_model.unlink(missing_ok=True)
+            _keep_for_rollback(state)
+            state.active_model.unlink()
 
 
 def roll_back(state: StateDirectory) -> None:
@@ -46,6 +50,7 @@ def roll_back(state: StateDirectory) -> None:
                 f"nothing has been promoted in {state.path} since the last rollback, so there is nothing to undo"
             )
         if state.previous_model.stat().st_size:
+            load_model(state.previous_model)  # A damaged one must not replace one that works.
             state.previous_model.replace(state.active_model)
         else:
             state.active_model.unlink(missing_ok=True)
@@ -76,7 +81,32 @@ def tell_daemon(state: StateDirectory, model: Model) -> bool:
     return True
 
 
+def _promoted(state: StateDirectory) -> bytes | None:
+    """The active model's file, or None if it is damaged."""
+    if not os.path.lexists(state.active_model):
+        return _NONE_PROMOTED
+    try:
+        load_model(state.active_model)
+    except UserError:
+        return None
+    return state.active_model.read_bytes()
+
+
+def _keep_for_rollback(state: StateDirectory) -> None:
+    if (content := _promoted(state)) is not None:
+        _write(state.previous_model, content)
+
+
 def _write(path: Path, content: bytes) -> None:
+    with _replacing(path, content):
+        pass
+
+
+@contextmanager
+def _replacing(path: Path, content: bytes) -> Iterator[None]:
+    """The content is written on entry, and takes the path's place on exit."""
     with whole_output(path) as stream:
         os.fchmod(stream.fileno(), 0o640)
         stream.write(content)
+        stream.flush()
+        yield

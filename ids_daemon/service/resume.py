@@ -16,7 +16,9 @@ _DISTINCT = ("ports", "sources", "victims")  # The two runs may have seen the sa
 
 class Resumption:
     def __init__(self, unfinished: Sequence[Notice], classes: Sequence[ClassSpec]) -> None:
-        self._specs = {spec.name: spec for spec in classes}
+        self._specs: dict[str, ClassSpec] = {}
+        for spec in classes:  # Anomalies are grouped both ways, and an incident does not say which: both ends count.
+            self._specs[spec.name] = replace(spec, grouping="pair") if spec.name in self._specs else spec
         self._waiting = sorted(unfinished, key=lambda notice: self._deadline(notice.incident))
         self._by_parties = {self._parties(notice.incident): notice for notice in self._waiting}
         self._resumed: dict[str, Incident] = {}
@@ -51,7 +53,7 @@ class Resumption:
         return ended
 
     def _spec(self, incident: Incident) -> ClassSpec:
-        return self._specs.get(incident.label) or ClassSpec(incident.label)
+        return self._specs.get(incident.renamed_from or incident.label) or ClassSpec(incident.label)
 
     def _deadline(self, incident: Incident) -> int:
         return incident.last + int(self._spec(incident).quiet_seconds * SECOND)

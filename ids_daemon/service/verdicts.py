@@ -19,7 +19,7 @@ def verdict_on(incident: Incident, said: str) -> Verdict:
     return Verdict(
         incident_id=incident.incident_id,
         said=said,
-        label=incident.label,
+        label=incident.renamed_from or incident.label,
         attackers=[source.ip for source in incident.top_sources] if listed else [],
         victim=flow.dest_ip if incident.victims == 1 else None,
         port=flow.dest_port if incident.ports == 1 and flow.protocol not in (ICMP, ICMP6) else None,

@@ -4,8 +4,8 @@ from itertools import pairwise
 import pytest
 
 from ids_daemon.capture.records import SECOND
+from ids_daemon.detect.cases import MAX_CASES
 from ids_daemon.detect.settings import Allowance, DetectionSettings, Expiry, Network
-from ids_daemon.detect.tracker import MAX_CASES
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
 from ids_daemon.flows.settings import FlowSettings
@@ -155,3 +155,11 @@ def test_a_new_engine_takes_over_open_flows_and_incidents():
     found += new.take_over(old) + list(new.run(capture(pcap(packets[300:]))))
     assert found == reports(packets)
     assert new.meter.counters()["flows"] == 301
+
+
+def test_a_capture_leaves_nothing_behind_for_the_next():
+    first = pcap(in_order(attacks.scan(300), attacks.scan(21, src="10.0.0.67"), attacks.forged_flood(2_000)))
+    second = attacks.scan(40, src="10.0.0.67"), attacks.forged_flood(2_000, start=3)
+    engine = Engine(default_model())
+    list(engine.run(capture(first)))
+    assert list(engine.run(capture(pcap(in_order(*second))))) == reports(*second)

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import resource
 import shlex
 import tempfile
 from pathlib import Path
@@ -140,5 +141,54 @@ def test_root_writes_as_the_services_user_and_follows_no_link_of_its_making(need
         state.previous_model.unlink()
         state.previous_model.symlink_to(secret)
         with pytest.raises((OSError, UserError)):
-            promotion.promote(state, default_model())
+            promotion.promote(state, None)
         assert (secret.read_text(), os.geteuid()) == ("kept", 0)
+
+
+def named(name):
+    return default_model().with_manifest(name=name)
+
+
+def name_in_use(state):
+    return promotion.model_in_use(state, Config()).manifest.name
+
+
+def test_promoting_twice_keeps_the_way_back(tmp_path):
+    state = StateDirectory(tmp_path)
+    for name in ("old", "new", "new"):
+        promotion.promote(state, named(name))
+    promotion.roll_back(state)
+    assert name_in_use(state) == "old"
+
+
+def test_a_candidate_that_does_not_fit_on_the_disk_changes_nothing(tmp_path):
+    state = StateDirectory(tmp_path)
+    promotion.promote(state, load_model("nsl-kdd"))
+    before, limits = {path: path.read_bytes() for path in tmp_path.iterdir()}, resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (state.active_model.stat().st_size, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            promotion.promote(state, default_model())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_rollback_keeps_a_working_model_rather_than_a_damaged_one(tmp_path):
+    state = StateDirectory(tmp_path)
+    promotion.promote(state, named("good"))
+    state.previous_model.write_bytes(b"damaged")
+    with pytest.raises(UserError, match="cannot use the model"):
+        promotion.roll_back(state)
+    assert name_in_use(state) == "good"
+
+
+def test_a_damaged_active_model_can_be_replaced_and_is_not_kept_for_rollback(cli, tmp_path):
+    state = StateDirectory(tmp_path)
+    promotion.promote(state, named("good"))
+    promotion.promote(state, None)
+    state.active_model.write_bytes(b"damaged")
+    assert "cannot be used" in cli("model", "promote", "default", "--state-dir", tmp_path).stderr
+    assert name_in_use(state) == "default"
+    promotion.roll_back(state)
+    assert name_in_use(state) == "good"

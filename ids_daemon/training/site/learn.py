@@ -60,14 +60,27 @@ def learn(
     else:
         found = f"{counted(flows if len(rows.values) else 0, 'ordinary flow')} outside attacks"
         raise UserError(f"the traffic holds {found}, and learning needs {FEWEST_FLOWS:,}; give it more")
-    by_id = {verdict.incident_id: verdict for verdict in (*(earlier.verdicts if earlier else ()), *verdicts)}
-    site = replace(site, verdicts=list(by_id.values())[-MAX_VERDICTS:], follows=follows)
+    site = replace(site, verdicts=_latest([*(earlier.verdicts if earlier else ()), *verdicts], site), follows=follows)
     return Learned(base.with_site(site), incidents, flagged, flows, days, enough)
+
+
+def _latest(verdicts: Sequence[Verdict], site: Site) -> list[Verdict]:
+    """The last on each incident, with only the values that are consulted: whole rows would outgrow the model file."""
+    by_id: dict[str, Verdict] = {}
+    floors = site.floors
+    for verdict in verdicts:
+        by_id.pop(verdict.incident_id, None)
+        by_id[verdict.incident_id] = replace(
+            verdict,
+            latest_row={name: value for name, value in verdict.latest_row.items() if name in site.kind_columns},
+            peak_row={name: value for name, value in verdict.peak_row.items() if name in floors},
+        )
+    return list(by_id.values())[-MAX_VERDICTS:]
 
 
 def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float) -> Site:
     """A host that is far out within an hour is one would-be incident, and so is a new port."""
-    site, novelty = fit_site(rows, earlier), _held_out_novelty(rows, earlier)
+    site, novelty = fit_site(rows, earlier), _held_out_novelty(rows)
     allowed = int(_BUDGET_SPENT * budget * days)
     hours = (rows.parties["time"] - rows.parties["time"].min()) // HOUR % (1 << 24)
     hosts = np.take_along_axis(rows.parties["host"], novelty.distances.argmax(axis=1)[:, None], axis=1)[:, 0]
@@ -81,8 +94,8 @@ def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float
     return replace(site, threshold=float(threshold), unfamiliar_share=float(novelty.unfamiliar.mean()))
 
 
-def _held_out_novelty(rows: Ordinary, earlier: Site | None) -> Novelty:
-    """Judge each stretch of time by what the others teach."""
+def _held_out_novelty(rows: Ordinary) -> Novelty:
+    """Judge each stretch of time by what the others teach. Earlier knowledge stays out: it may hold these very rows."""
     _, firsts, periods = np.unique(rows.period, return_index=True, return_inverse=True)
     starts = rows.parties["time"][firsts]
     elapsed = np.cumsum(np.clip(np.diff(starts, prepend=starts[0]), 0, HOUR))
@@ -92,7 +105,7 @@ def _held_out_novelty(rows: Ordinary, earlier: Site | None) -> Novelty:
     )
     for fold in np.unique(folds) if folds.any() else ():
         own = folds == fold
-        scorer = SiteScorer(fit_site(rows.take(~own), earlier), sensor.COLUMNS.names)
+        scorer = SiteScorer(fit_site(rows.take(~own)), sensor.COLUMNS.names)
         for whole, part in zip(novelty, scorer.score(rows.parties[own], rows.values[own]), strict=True):
             whole[own] = part
     return novelty

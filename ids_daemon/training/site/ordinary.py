@@ -13,13 +13,13 @@ from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
 from ids_daemon.model.file import Model
-from ids_daemon.output.traffic_sample import Period, TrafficSampler
+from ids_daemon.output.traffic_sample import HOUR, Period, TrafficSampler
 
-DAY = 86_400 * SECOND
+DAY = 24 * HOUR
 _ROWS_PER_PERIOD, _MOST_ROWS = 8_000, 400_000
 _LONGEST_PAUSE = 600 * SECOND  # A longer gap between periods is time that was not watched.
 # An attack is in the windows from a little before it is noticed until well after it ends.
-_BEFORE, _AFTER_FOR_ATTACKER, _AFTER_FOR_VICTIM = 60 * SECOND, 3_600 * SECOND, 300 * SECOND
+_BEFORE, _AFTER_FOR_ATTACKER, _AFTER_FOR_VICTIM = 60 * SECOND, HOUR, 300 * SECOND
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def sample_captures(model: Model, config: Config, captures: Iterable[Iterable[Ba
     for batches in captures:
         for incident in engine.run(batches):
             sampler.add_incidents([incident])
-    sampler.end_period()
+        sampler.end_period()
     return periods
 
 
@@ -59,9 +59,12 @@ def incidents_in(periods: Iterable[Period]) -> list[Incident]:
 
 
 def days_covered(periods: Sequence[Period]) -> float:
-    spans = np.array(sorted((period.start, period.end) for period in periods)).reshape(-1, 2)
-    pauses = np.clip(spans[1:, 0] - spans[:-1, 1], 0, _LONGEST_PAUSE)
-    return float(np.diff(spans).sum() + pauses.sum()) / DAY
+    """Time that several captures cover counts once."""
+    starts, ends = np.array(sorted((period.start, period.end) for period in periods)).reshape(-1, 2).T
+    if not len(starts):
+        return 0.0
+    unwatched = np.maximum(starts[1:] - np.maximum.accumulate(ends)[:-1] - _LONGEST_PAUSE, 0)
+    return float(ends.max() - starts[0] - unwatched.sum()) / DAY
 
 
 def all_rows(periods: Sequence[Period]) -> Ordinary:

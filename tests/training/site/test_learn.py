@@ -1,7 +1,5 @@
-from dataclasses import replace
 from functools import cache
 
-import numpy as np
 import pytest
 from msgspec.structs import replace as changed
 
@@ -9,14 +7,14 @@ from ids_daemon.config import Config
 from ids_daemon.detect.settings import DetectionSettings
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
+from ids_daemon.features import sensor
 from ids_daemon.model.file import load_model, model_bytes, save_model
-from ids_daemon.output.sample_folder import read_periods, save_period
-from ids_daemon.output.traffic_sample import HOUR, TrafficSampler
+from ids_daemon.model.site import MAX_VERDICTS
 from ids_daemon.service.verdicts import verdict_on
 from ids_daemon.training.captures.labelled import from_scenario
 from ids_daemon.training.scenarios import attack, merge, office, ordinary, shifted
 from ids_daemon.training.site.learn import learn, starting_point
-from ids_daemon.training.site.ordinary import all_rows, sample_captures
+from ids_daemon.training.site.ordinary import days_covered, sample_captures
 from tests import attacks
 from tests.attacks import default_model, incidents
 
@@ -131,24 +129,44 @@ def test_site_knowledge_survives_the_file_and_is_checked(tmp_path):
         model_bytes(default_model().with_site(changed(site, views=(short, site.views[1]))))
 
 
-def test_a_crowd_does_not_push_a_rare_host_out_of_a_full_sample():
-    periods, engine = [], Engine(default_model())
-    sampler = TrafficSampler(periods.append, 100)
-    engine.observers.append(lambda rows: sampler.add_rows(rows, engine.detector))
-    crowd = ordinary("public-udp-server", 2, 40, 60_000)
-    list(engine.run(from_scenario(merge(crowd, replace(NEW_SERVICE, packets=NEW_SERVICE.packets[:40]))).read()))
-    sampler.end_period()
-    assert max(len(period.values) for period in periods) == 100
-    assert 4444 in all_rows(periods).parties["port"]
+def test_learning_the_same_traffic_twice_keeps_the_threshold_and_the_drift_baseline():
+    periods = sampled(office.office_days(1, range(3)), shifted(UPLOAD, 2.5 * office.DAY))
+    once = learn(default_model(), periods, [], 0).model
+    first, second = once.parts.site, learn(once, periods, [], 0).model.parts.site
+    assert (second.threshold, second.unfamiliar_share) == (first.threshold, first.unfamiliar_share)
 
 
-def test_the_sample_on_disk_holds_a_week_and_survives_a_damaged_file(tmp_path, caplog):
-    period = three_days()[0]
-    for hour in range(200):
-        save_period(tmp_path, period._replace(start=hour * HOUR, end=(hour + 1) * HOUR))
-    max(tmp_path.iterdir()).write_bytes(b"PK\x03\x04 cut short")
-    kept = read_periods(tmp_path)
-    assert 168 <= len(kept) <= 170
-    assert np.array_equal(kept[0].values, period.values)
-    assert np.array_equal(kept[0].parties, period.parties)
-    assert "is damaged" in caplog.text
+def test_time_that_two_captures_cover_counts_once_and_a_long_gap_not_at_all():
+    periods = three_days()
+    assert days_covered(periods * 2) == days_covered(periods) == pytest.approx(3, abs=0.1)
+    assert days_covered([periods[0], periods[-1]]) < 0.1
+
+
+def test_captures_may_come_in_any_order():
+    days = [from_scenario(office.office_day(1, day)) for day in range(2)]
+    learned = [
+        learn(default_model(), sample_captures(default_model(), Config(), [day.read() for day in order]), [], 1)
+        for order in (days, days[::-1])
+    ]
+    assert learned[0].flows == learned[1].flows
+    assert learned[0].days == pytest.approx(learned[1].days, abs=0.05)
+    assert learned[0].model.parts.site.threshold == pytest.approx(learned[1].model.parts.site.threshold, abs=0.5)
+
+
+def test_a_renamed_incident_can_be_marked_again():
+    def after_marking(model, said, start):
+        (incident,) = incidents(attacks.scan(start=start), model=model)
+        return learn(model, [], [verdict_on(incident, said)], 1).model
+
+    renamed = after_marking(after_marking(default_model(), "audit", 0), "inventory", 1)
+    assert [incident.label for incident in incidents(attacks.scan(), model=renamed)] == ["inventory"]
+    assert not incidents(attacks.scan(), model=after_marking(renamed, "false", 2))
+
+
+def test_the_most_verdicts_fit_in_a_model_file_and_the_oldest_give_way():
+    row = dict.fromkeys(sensor.COLUMNS.names, 1_234.567)
+    verdict = changed(verdict_on(incidents(attacks.scan())[0], "false"), latest_row=row, peak_row=row)
+    verdicts = [changed(verdict, incident_id=str(number)) for number in (*range(MAX_VERDICTS + 1), 0)]
+    model = learn(default_model(), [], verdicts, 1).model
+    assert model_bytes(model)
+    assert [kept.incident_id for kept in model.parts.site.verdicts] == [*map(str, range(2, MAX_VERDICTS + 1)), "0"]
