@@ -14,7 +14,8 @@ from ids_daemon.errors import UserError
 
 if TYPE_CHECKING:
     from ids_daemon.output.notice import Notice
-    from ids_daemon.output.store import IncidentStore, Query
+    from ids_daemon.output.query import Query
+    from ids_daemon.output.store import IncidentStore
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -180,8 +181,8 @@ def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStor
 
 
 def _query(severity: str | None, limit: int, **filters: Any) -> "Query":
+    from ids_daemon.output.query import Query
     from ids_daemon.output.settings import SEVERITIES
-    from ids_daemon.output.store import Query
 
     return Query(severity=SEVERITIES[severity] if severity else None, limit=limit or None, **filters)
 

@@ -6,8 +6,6 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,9 +14,9 @@ import msgspec
 from ids_daemon.detect.incident import Incident
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
-from ids_daemon.output.eve import utc
 from ids_daemon.output.notice import Notice
-from ids_daemon.output.settings import MEGABYTE, SEVERITY_NAMES, EvidenceSettings, StoreSettings
+from ids_daemon.output.query import Query, packed_address
+from ids_daemon.output.settings import MEGABYTE, EvidenceSettings, StoreSettings
 from ids_daemon.text import printable
 
 FORMAT_VERSION = 1
@@ -68,32 +66,6 @@ class Delivered(NamedTuple):
     incident_id: str
 
 
-@dataclass(frozen=True)
-class Query:
-    """Every condition that is set must hold. Times are microseconds."""
-
-    id_prefix: str = ""
-    classes: Sequence[str] = ()
-    severity: int | None = None
-    since: int | None = None
-    until: int | None = None
-    network: IPv4Network | IPv6Network | None = None
-    only_open: bool = False
-    limit: int | None = None
-
-    def in_words(self) -> str:
-        conditions = {
-            "open": self.only_open and "now",
-            "of class": " or ".join(self.classes),
-            "of severity at least": self.severity and SEVERITY_NAMES[self.severity],
-            "involving": self.network,
-            "since": self.since and utc(max(self.since, 0)),
-            "until": self.until and utc(max(self.until, 0)),
-        }
-        chosen = ", ".join(f"{words} {value}" for words, value in conditions.items() if value)
-        return f"Incidents {chosen}" if chosen else "Every stored incident"
-
-
 class IncidentStore:
     def __init__(self, folder: Path, writable: bool = False) -> None:
         self.path, self._evidence = folder / STORE_NAME, folder / "evidence"
@@ -125,7 +97,7 @@ class IncidentStore:
     def find(self, query: Query, most_severe: bool = False) -> list[Notice]:
         """The latest to start come first, if asked within each severity."""
         order = "severity, start DESC, id" if most_severe else "start DESC, id"
-        where, values = self._conditions(query)
+        where, values = query.in_sql(self._db)
         limit = -1 if query.limit is None else query.limit
         return self._notices(f"FROM incidents WHERE {where} ORDER BY {order} LIMIT ?", *values, limit)
 
@@ -144,7 +116,7 @@ class IncidentStore:
             raise DamagedStoreError(f"{self.path} is damaged; stop the daemon and move it away")
 
     def count(self, query: Query) -> int:
-        where, values = self._conditions(query)
+        where, values = query.in_sql(self._db)
         with self._explained():
             return self._db.execute(f"SELECT count(*) FROM incidents WHERE {where}", values).fetchone()[0]
 
@@ -215,29 +187,6 @@ class IncidentStore:
             decode = msgspec.json.decode
             return [Notice(decode(report, type=Incident), decode(origin)) for report, origin in rows]
 
-    def _conditions(self, query: Query) -> tuple[str, list[Any]]:
-        tests = {
-            "id >= ?": query.id_prefix or None,
-            "id < ?": query.id_prefix + "~" if query.id_prefix else None,
-            "severity <= ?": query.severity,
-            "last >= ?": query.since,
-            "start <= ?": query.until,
-            "open = ?": query.only_open or None,
-        }
-        given = {test: value for test, value in tests.items() if value is not None}
-        conditions = ["1", *given]
-        if query.classes:
-            conditions.append(f"class IN ({', '.join('?' * len(query.classes))})")
-        if query.network:
-            first, last = _packed(str(query.network[0])), _packed(str(query.network[-1]))
-            self._db.create_function("involves", 1, lambda addresses: _any_between(addresses, first, last))
-            # SQLite rules out most rows by the bytes that all of the network's addresses begin with.
-            conditions += [
-                f"instr(addresses, x'{first[: 1 + query.network.prefixlen // 8].hex()}')",
-                "involves(addresses)",
-            ]
-        return " AND ".join(conditions), [*given.values(), *map(printable, query.classes)]
-
     def _record(self, notice: Notice) -> None:
         incident = notice.incident
         named = [source.ip for source in incident.top_sources] + [victim.ip for victim in incident.top_victims]
@@ -250,7 +199,7 @@ class IncidentStore:
             "written": _now(),
             "open": incident.status != "closed",
             "interrupted": notice.interrupted,
-            "addresses": b"".join(map(_packed, named)),
+            "addresses": b"".join(map(packed_address, named)),
             "origin": msgspec.json.encode(notice.origin),
             "report": msgspec.json.encode(incident),
         }
@@ -310,18 +259,3 @@ def set_aside(folder: Path) -> Path:
 def _now() -> float:
     """A clock that is stepped years ahead must not expire the whole store."""
     return _WALL_AT_START + time.monotonic()
-
-
-def _packed(address: str) -> bytes:
-    packed = ip_address(address).packed
-    return bytes([len(packed)]) + packed
-
-
-def _any_between(addresses: bytes, first: bytes, last: bytes) -> bool:
-    at = 0
-    while at < len(addresses):
-        end = at + 1 + addresses[at]
-        if first <= addresses[at:end] <= last:
-            return True
-        at = end
-    return False

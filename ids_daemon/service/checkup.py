@@ -20,8 +20,9 @@ from ids_daemon.capture.settings import ANY
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
+from ids_daemon.output.query import Query
 from ids_daemon.output.settings import MEGABYTE
-from ids_daemon.output.store import STORE_NAME, IncidentStore, Query
+from ids_daemon.output.store import STORE_NAME, IncidentStore
 from ids_daemon.output.syslog import Syslog
 from ids_daemon.output.worker import reason
 from ids_daemon.service.endpoint import Endpoint

@@ -7,8 +7,9 @@ import pytest
 
 from ids_daemon.capture.records import SECOND
 from ids_daemon.output import store as stores
+from ids_daemon.output.query import Query
 from ids_daemon.output.settings import EvidenceSettings, StoreSettings
-from ids_daemon.output.store import DamagedStoreError, Delivered, IncidentStore, Query, StoreError
+from ids_daemon.output.store import DamagedStoreError, Delivered, IncidentStore, StoreError
 from ids_daemon.output.store_sink import StoreSink
 from ids_daemon.output.worker import SinkError
 from tests.samples import START, notice

@@ -17,7 +17,8 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.output.store import IncidentStore, Query
+from ids_daemon.output.query import Query
+from ids_daemon.output.store import IncidentStore
 from tests.rig import Daemon, Pair, Receiver, eventually
 
 SCANS_PER_LIFE = 40
