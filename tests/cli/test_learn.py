@@ -14,7 +14,7 @@ from tests.samples import notice
 def state(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     state = StateDirectory(tmp_path / "state")
-    promote(state, load_model("default").with_manifest(name="ours"))
+    state.create()
     save_verdict(state, verdict_on(notice().incident, "false"))
     return state
 
@@ -25,13 +25,14 @@ def learn(*arguments):
 
 @pytest.mark.parametrize("output", ["state/active.model", "state/previous.model", "active", "default"])
 def test_the_output_cannot_stand_in_for_a_promotion(state, output):
-    before = state.active_model.read_bytes()
+    state.active_model.write_bytes(b"kept")
     with pytest.raises(UserError, match="model promote"):
         learn("-o", output)
-    assert state.active_model.read_bytes() == before
+    assert state.active_model.read_bytes() == b"kept"
 
 
 def test_active_names_the_daemons_model(state):
+    promote(state, load_model("default").with_manifest(name="ours"))
     learn("--model", "active", "-o", "site.model")
     assert load_model("site.model").identity.startswith("ours+site@")
 

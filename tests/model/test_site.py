@@ -14,7 +14,7 @@ ONE_CLUSTER = replace(SENDING, owners=np.zeros(1, np.int64), ceilings=np.ones((1
 def saved(view=ONE_CLUSTER, threshold=3.0):
     keys = {"services": SENDING.steady, "steady_servers": SENDING.steady}
     site = Site(kind_columns=KIND_COLUMNS, views=(view, RECEIVING), threshold=threshold, **keys)
-    return model_bytes(load_model("default").with_site(site))
+    return model_bytes(load_model("nsl-kdd").with_site(site))
 
 
 @pytest.mark.parametrize(

@@ -146,7 +146,7 @@ def test_root_writes_as_the_services_user_and_follows_no_link_of_its_making(need
 
 
 def named(name):
-    return default_model().with_manifest(name=name)
+    return load_model("nsl-kdd").with_manifest(name=name)  # It is small, and so quick to write.
 
 
 def name_in_use(state):
@@ -163,12 +163,12 @@ def test_promoting_twice_keeps_the_way_back(tmp_path):
 
 def test_a_candidate_that_does_not_fit_on_the_disk_changes_nothing(tmp_path):
     state = StateDirectory(tmp_path)
-    promotion.promote(state, load_model("nsl-kdd"))
+    promotion.promote(state, named("old"))
     before, limits = {path: path.read_bytes() for path in tmp_path.iterdir()}, resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (state.active_model.stat().st_size, limits[1]))
     try:
         with pytest.raises(OSError, match="too large"):
-            promotion.promote(state, default_model())
+            promotion.promote(state, named(os.urandom(30).hex()))
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
