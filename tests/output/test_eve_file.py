@@ -3,6 +3,7 @@ import resource
 import shutil
 import subprocess
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -84,3 +85,17 @@ def test_a_pipe_is_written_in_place(path):
         write(path, 1, 2, 3, rotate_mb=1 / 1024)
         assert reader.read().count(b"\n") == 3
     assert path.is_fifo()
+
+
+def test_a_retry_does_not_repeat_the_lines_that_were_written(path, monkeypatch):
+    bulk = SimpleNamespace(lines=lambda: [notice(number).line() for number in range(3)])
+
+    def refuse(*_):
+        raise PermissionError
+
+    with closing(EveFile(str(path), EveSettings(rotate_mb=1 / 1024))) as file:
+        with monkeypatch.context() as patched, pytest.raises(PermissionError):
+            patched.setattr(EveFile, "_rotate", refuse)
+            file.send([bulk])
+        file.send([bulk])
+    assert numbers(*sorted(path.parent.glob("eve.json.old-*")), path) == [0, 1, 2]

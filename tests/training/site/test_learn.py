@@ -16,7 +16,8 @@ from ids_daemon.training.scenarios import attack, merge, office, ordinary, shift
 from ids_daemon.training.site.learn import learn, starting_point
 from ids_daemon.training.site.ordinary import days_covered, sample_captures
 from tests import attacks
-from tests.attacks import default_model, incidents
+from tests.attacks import at, default_model, in_order, incidents
+from tests.traffic import capture, connection, pcap
 
 UPLOAD, NEW_SERVICE = office.bulk_upload(1, 0, 2e7), office.new_service(1, 0)
 
@@ -160,6 +161,7 @@ def test_a_renamed_incident_can_be_marked_again():
 
     renamed = after_marking(after_marking(default_model(), "audit", 0), "inventory", 1)
     assert [incident.label for incident in incidents(attacks.scan(), model=renamed)] == ["inventory"]
+    assert [incident.label for incident in incidents(attacks.scan(src="10.0.0.67"), model=renamed)] == ["scan"]
     assert not incidents(attacks.scan(), model=after_marking(renamed, "false", 2))
 
 
@@ -170,3 +172,16 @@ def test_the_most_verdicts_fit_in_a_model_file_and_the_oldest_give_way():
     model = learn(default_model(), [], verdicts, 1).model
     assert model_bytes(model)
     assert [kept.incident_id for kept in model.parts.site.verdicts] == [*map(str, range(2, MAX_VERDICTS + 1)), "0"]
+
+
+def test_what_an_attacker_does_unflagged_after_its_attack_is_left_out():
+    visits = [connection(n * 700_000, src=f"10.0.2.{n % 200}", sport=2_000 + n) for n in range(1_100)]
+    back_door = connection(at(600), src=attacks.ATTACKER, dst="10.0.0.99", dport=4_444)
+
+    def learned_ports(*more):
+        traffic = capture(pcap(in_order(back_door, *visits, *more)))
+        periods = sample_captures(default_model(), Config(), [traffic])
+        return set(learn(default_model(), periods, [], 1).model.parts.site.services & 0xFFFF)
+
+    assert learned_ports() == {80, 4_444}
+    assert learned_ports(attacks.scan(start=100)) == {80}
