@@ -62,6 +62,7 @@ def test_an_empty_file_is_the_defaults(load, text):
         ("detection:\n  home_networks:\n  - 10.0.0.0/8\n  - 10.0.0.300", "line 4: detection.home_networks: '10.0"),
         ("metrics:\n  enabled: true\n  address: 9477", "line 3: metrics: the address must be HOST:PORT"),
         ("capture:\n  interfaces: [eth0, any]", "line 2: capture: the interfaces overlap"),
+        ("detection:\n  allow:\n  - {attacker: 10.0.0.5}", "line 3: detection.allow.reason: this key is required"),
         ("model: [a, b]", "line 1: model: expected a single value"),
         ("model:default", "line 1: expected lines of `key: value`"),
         ("capture:\n\tfilter: tcp", "line 2: not valid YAML"),

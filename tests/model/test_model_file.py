@@ -43,6 +43,7 @@ def test_loading_needs_no_scikit_learn(model, tmp_path):
         (lambda good: b"\x80\x04pickle", "not a model file"),
         (lambda good: zstandard.compress(b"some other text"), "not a model file"),
         (lambda good: good[:-1], "damaged or cut short"),
+        (lambda good: zstandard.compress(zstandard.decompress(good) + b"more"), "belong to no array"),
         (lambda good: good[:900] + bytes([good[900] ^ 1]) + good[901:], "damaged or cut short"),
         (lambda good: zstandard.compress(bytes(file.MAX_MODEL_BYTES + 1), 1), "larger than the limit"),
     ],
