@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -36,6 +37,8 @@ def cli():
         done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
         assert done.returncode == status, done.stderr
         assert "Traceback" not in done.stderr
+        # Which test meets the cold cache depends on the order.
+        done.stderr = re.sub(r"(?m)^ids-daemon: compiling for this machine.*\n", "", done.stderr)
         return done
 
     return run

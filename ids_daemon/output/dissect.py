@@ -33,9 +33,17 @@ def dissect(pcap: Path, display_filter: str | None, every_field: bool) -> Iterat
     # How tshark writes an absolute time depends on its version, so times are counted from the first packet's.
     seconds, microseconds = struct.unpack_from("<II", pcap.read_bytes().ljust(32), 24)
     start = seconds * SECOND + microseconds
+
+    class Capture(pyshark.FileCapture):
+        async def _cleanup_subprocess(self, process: asyncio.subprocess.Process) -> None:
+            """Killing a tshark that has just ended loses its status, which pyshark then takes for a crash."""
+            if self._eof_reached:
+                await process.wait()
+            await super()._cleanup_subprocess(process)
+
     with closing(asyncio.new_event_loop()) as loop:
         asyncio.set_event_loop(loop)
-        capture = pyshark.FileCapture(
+        capture = Capture(
             pcap.absolute(),
             display_filter=display_filter,
             keep_packets=False,
