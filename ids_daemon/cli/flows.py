@@ -1,6 +1,7 @@
 """`ids-daemon flows`."""
 
 import logging
+import signal
 from pathlib import Path
 
 import click
@@ -32,6 +33,7 @@ def command(names: tuple[str, ...], features: str, output: str, config_path: Pat
     from ids_daemon.files import whole_output
     from ids_daemon.output.export import flow_frames, write_flows
 
+    signal.siginterrupt(signal.SIGINT, True)  # Importing polars makes a read that waits ignore Ctrl-C.
     captures = Captures(names)
     captures.protect_from(output)
     meter = Meter(features, load_config(config_path).flows, finished_only=True)

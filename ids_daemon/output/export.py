@@ -52,7 +52,7 @@ def write_flows(frames: Iterator[pl.DataFrame], stream: BinaryIO, parquet: bool)
             register_io_source(source, schema=first.schema).sink_parquet(cast(BinaryIO, sink), compression="snappy")
         else:
             for number, frame in enumerate(source()):
-                frame.write_csv(stream, include_header=number == 0, datetime_format=_time_format(frame))
+                frame.write_csv(cast(BinaryIO, sink), include_header=number == 0, datetime_format=_time_format(frame))
     except Exception as error:
         raise (sink.failure or error) from None
 

@@ -52,7 +52,7 @@ def test_stored_incidents_fit_80_columns_and_lose_nothing(cli, tmp_path):
     [
         ("replay {capture}", "Reading"),
         ("flows {capture} -o {out}", "Reading"),
-        ("learn {capture} -o {out}", "Learning"),
+        ("learn -o {out}" + " {capture}" * 8, "Learning"),  # One copy has too few flows.
         ("train {table} -o {out}", "Training"),
         ("evaluate nsl-kdd {table}", "Scoring"),
     ],
