@@ -27,6 +27,7 @@ PACKAGES = "systemd,dbus,python3,python3-venv,iproute2,libpcap0.8"
 VENV = "/home/the operator/venv"
 PROGRAM = f"{VENV}/bin/ids-daemon"
 CONFIG, UNIT = "etc/ids-daemon/ids-daemon.yaml", "etc/systemd/system/ids-daemon.service"
+EVE = "var/log/ids-daemon/eve.json"
 PTRACE_SEIZE, PTRACE_INTERRUPT, ALL_CHILDREN = 0x4206, 0x4207, 0x40000000
 
 
@@ -53,10 +54,17 @@ class Machine:
     def metric(self, name, **labels):
         return metric_value(fetch(self.pair.server, METRICS_PORT, "/metrics")[1], name, **labels)
 
+    def pip_install(self, *options):
+        wheel = next(self.root.glob("wheels/ids_daemon-*")).name
+        self.run(f"{VENV}/bin/pip", "install", *options, "--no-index", "--find-links=/wheels", f"/wheels/{wheel}")
+
+    def alerts_from(self, source):
+        return [alert for alert in read_events(self.root / EVE, "alert") if alert["src_ip"] == source]
+
     def alert_on_scan_from(self, source):
-        eve, began = self.root / "var/log/ids-daemon/eve.json", time.monotonic()
+        began = time.monotonic()
         self.pair.scan(source)
-        (alert,) = eventually(lambda: [event for event in read_events(eve, "alert") if event["src_ip"] == source])
+        (alert,) = eventually(lambda: self.alerts_from(source))
         print(f"  alert {time.monotonic() - began:.1f} s after a scan began")
         return alert
 
@@ -108,8 +116,7 @@ def booted(root):
 def install(machine):
     machine.run("python3", "-m", "venv", "--clear", VENV)
     machine.run("chmod", "700", str(Path(VENV).parent))
-    wheel = next(machine.root.glob("wheels/ids_daemon-*")).name
-    machine.run(f"{VENV}/bin/pip", "install", "--no-index", "--find-links=/wheels", f"/wheels/{wheel}")
+    machine.pip_install()
     print(" ", machine.run(PROGRAM, "install-service", "-i", "eth0").splitlines()[-1])
     print(f"  first start: {sum(machine.daemon().cpu_times()[:2]):.0f} CPU seconds")
     status = Path(f"/proc/{machine.daemon().pid}/status").read_text()
@@ -172,6 +179,43 @@ def recover_from_hung_loop(machine):
     machine.alert_on_scan_from(CLIENTS[3])
 
 
+def silence_by_config(machine):
+    path, applied = machine.root / CONFIG, machine.metric("ids_reloads_total", result="applied")
+    path.write_text(path.read_text().replace("allow: []", f"allow: [{{attacker: {CLIENTS[4]}, reason: our scanner}}]"))
+    machine.run("systemctl", "reload", "ids-daemon")
+    eventually(lambda: machine.metric("ids_reloads_total", result="applied") > applied)
+    machine.pair.scan(CLIENTS[4])
+    machine.alert_on_scan_from(CLIENTS[5])
+    assert not machine.alerts_from(CLIENTS[4]) and machine.metric("ids_silenced_flows_total", by="allow_1")
+
+
+def retrain(machine):
+    """The loop of docs/retraining.md. Root writes into the state directory, and the service's user must read that."""
+    false, pid = machine.alert_on_scan_from(CLIENTS[6])["ids"], machine.service("MainPID")
+    eventually(lambda: false["incident_id"] in machine.run(PROGRAM, "incidents", "list"))
+    machine.run(PROGRAM, "incidents", "mark", false["incident_id"], "false")
+    assert "follows 1 verdict" in machine.run(PROGRAM, "learn", "-o", "/root/site.model")
+    assert "B gains 0 incidents" in machine.run(PROGRAM, "model", "compare", "active", "/root/site.model")
+    assert "now runs" in machine.run(PROGRAM, "model", "promote", "/root/site.model")
+    assert machine.alert_on_scan_from(CLIENTS[7])["ids"]["model"] != false["model"]
+    assert f"now runs {false['model']}" in machine.run(PROGRAM, "model", "rollback")
+    assert machine.alert_on_scan_from(CLIENTS[8])["ids"]["model"] == false["model"]
+    assert machine.service("MainPID") == pid
+
+
+def upgrade(machine):
+    """What was learned survives it: the host whose scan was marked false stays silent."""
+    machine.run(PROGRAM, "model", "promote", "/root/site.model")
+    pid = machine.service("MainPID")
+    machine.pip_install("--force-reinstall", "--no-deps")
+    machine.run(PROGRAM, "install-service")
+    assert machine.service("MainPID") not in (pid, "0")
+    silenced = machine.metric("ids_silenced_flows_total")
+    machine.pair.scan(CLIENTS[6])
+    machine.alert_on_scan_from(CLIENTS[9])
+    assert len(machine.alerts_from(CLIENTS[6])) == 1 and machine.metric("ids_silenced_flows_total") > silenced
+
+
 def keep_an_edited_config(machine):
     edited = (machine.root / CONFIG).read_text()
     assert "is edited, so it is kept" in machine.run(PROGRAM, "install-service", "-i", "lo")
@@ -184,7 +228,8 @@ def uninstall(machine):
     assert not list(machine.root.glob("etc/systemd/system/**/ids-daemon*")) and (machine.root / CONFIG).exists()
     machine.run("chmod", "755", str(Path(VENV).parent))
     member = ["setpriv", "--reuid=nobody", "--regid=ids-daemon", "--clear-groups", "env", "HOME=/nonexistent"]
-    assert len(machine.run(*member, PROGRAM, "incidents", "list", "--json").splitlines()) == 4
+    stored = machine.run(*member, PROGRAM, "incidents", "list", "--json").splitlines()
+    assert len(stored) == len(read_events(machine.root / EVE, "alert")) > 0
 
 
 STEPS = (
@@ -194,6 +239,9 @@ STEPS = (
     reload,
     recover_from_kill,
     recover_from_hung_loop,
+    silence_by_config,
+    retrain,
+    upgrade,
     keep_an_edited_config,
     uninstall,
 )
