@@ -42,7 +42,7 @@ def test_colour_is_for_terminals_unless_refused(cli):
 def test_stored_incidents_fit_80_columns_and_lose_nothing(cli, tmp_path):
     cli("replay", "--sample", "--state-dir", tmp_path)
     listing = ("incidents", "list", "--state-dir", tmp_path)
-    narrow, wide = click.unstyle(on_terminal(*listing)), cli(*listing).stdout
+    narrow, wide = click.unstyle(on_terminal(*listing)), cli(*listing, env=os.environ | {"COLUMNS": "200"}).stdout
     assert max(map(len, narrow.splitlines())) <= 80 < max(map(len, wide.splitlines()))
     assert all(word in narrow for word in wide.partition("\n")[2].split())
 
