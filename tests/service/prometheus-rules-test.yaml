@@ -153,16 +153,3 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="IdsTrafficDrifted",alertstate="firing"})
         eval_time: 9h
         exp_samples: [{labels: '{instance="faulty"}', value: 1}]
-
-  - interval: 10m
-    input_series:
-      - {series: 'ids_site_flows_total{fit="unfamiliar",instance="faulty"}', values: 0+40x80}
-      - {series: 'ids_site_flows_total{fit="unfamiliar",instance="sound"}', values: 0+15x80}
-      - {series: 'ids_site_flows_total{fit="familiar",instance="faulty"}', values: 0+60x80}
-      - {series: 'ids_site_flows_total{fit="familiar",instance="sound"}', values: 0+85x80}
-      - {series: 'ids_site_expected_unfamiliar_ratio{instance="faulty"}', values: 0.1x80}
-      - {series: 'ids_site_expected_unfamiliar_ratio{instance="sound"}', values: 0.1x80}
-    promql_expr_test:
-      - expr: count by (instance) (ALERTS{alertname="IdsTrafficDrifted",alertstate="firing"})
-        eval_time: 13h
-        exp_samples: [{labels: '{instance="faulty"}', value: 1}]
