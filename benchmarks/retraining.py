@@ -22,7 +22,7 @@ from ids_daemon.training.scenarios import attack, merge, office, shifted
 from ids_daemon.training.site.learn import learn
 from ids_daemon.training.site.ordinary import sample_captures
 
-SEED = 7_001
+SEED = 7_002
 _FEWEST_FLOWS = 2_000
 _LEFT_OUT_RUNS = 10
 

@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
+
 from ids_daemon.capture.records import Record
 from ids_daemon.detect.cases import Tracker
-from ids_daemon.detect.sightings import same_host
-from ids_daemon.detect.tally import busiest_peer, find_peer
+from ids_daemon.detect.sightings import ATTACKER, same_host
+from ids_daemon.detect.tally import TOP_PEERS, busiest_peer, find_peer, senders_repeat
 from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.jit import inlined, subroutine
 
@@ -33,12 +35,22 @@ def has_stronger_rival(tracker: Tracker, slot: int) -> bool:
         elif (
             not tracker.rules[rival["label"]]["hold"]
             and same_host(top[0], lead, 1 - rival["peer_party"])
-            and find_peer(top, rival, lead) >= 0
+            and (find_peer(top, rival, lead) >= 0 or _one_of_a_crowd(case, lead, rival, top))
             and (rival["open"] or rival["evidence"] >= tracker.rules[rival["label"]]["evidence"])
             and activity_at(rival, case["last_tick"]) * (2 if rival["open"] else 1) > case["activity"]
         ):
             return True
     return False
+
+
+@inlined
+def _one_of_a_crowd(case: Record, lead: Record, rival: Record, top: np.ndarray) -> bool:
+    """Whether the rival is more attackers than can be listed, who each spray one victim's ports as this one does."""
+    crowd = (
+        rival["peer_party"] == ATTACKER and rival["top_used"] == TOP_PEERS and top[0]["protocol"] == lead["protocol"]
+    )
+    sprays = rival["ports"] >= case["ports"] > 1 and senders_repeat(rival)
+    return crowd and sprays and case["top_used"] == 1
 
 
 @inlined

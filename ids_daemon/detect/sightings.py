@@ -3,10 +3,11 @@
 import numpy as np
 
 from ids_daemon.capture.records import ICMP, ICMP6, ICMP_REQUEST, TCP, Record
-from ids_daemon.flows.record import PROVEN, failed
+from ids_daemon.flows.record import PROVEN, SAW_SYN, established, failed, new_packets
 from ids_daemon.jit import inlined
 
 REMEMBERED = 16_384
+_BUSY_PACKETS = 32
 
 SIGHTING = np.dtype(
     [
@@ -60,6 +61,19 @@ def sight(look: Record, sighting: Record) -> None:
         sighting["reply"] = not look["traits"] & ICMP_REQUEST
     else:
         sighting["reply"] = look["protocol"] == TCP and actor != look["client"]
+
+
+@inlined
+def can_accuse(look: Record) -> bool:
+    """Whether the flow shows its sender doing anything, whatever a model makes of it.
+
+    It does not if only the other direction is in view, or if it idles on from before the sensor began to follow it.
+    """
+    actor = look["actor"]
+    keeps_alive = look["largest"][actor] <= 1 or look["payload"][1 - actor] > 0
+    joined_late = established(look) and not look["state"] & SAW_SYN
+    idles_on = joined_late and keeps_alive and new_packets(look, actor) < _BUSY_PACKETS
+    return look["packets"][actor] > 0 and not idles_on
 
 
 @inlined

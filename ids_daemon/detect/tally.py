@@ -129,6 +129,13 @@ def _note_peer(registers: np.ndarray, tally: Record, address: np.ndarray) -> Non
         registers[register] = run
 
 
+@inlined
+def senders_repeat(tally: Record) -> bool:
+    """Whether the peers have several flows each, as forged ones do not. It holds for up to a few thousand peers."""
+    filled = _REGISTERS - tally["empty_registers"]
+    return 2 * filled < min(tally["flows"], _REGISTERS)
+
+
 def distinct_peers(tally: Record) -> int:
     """Exact below TOP_PEERS, and HyperLogLog's estimate, within about 2%, from there on."""
     if tally["top_used"] < TOP_PEERS:

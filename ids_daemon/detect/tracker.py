@@ -10,7 +10,7 @@ import numpy as np
 from ids_daemon.capture.records import SECOND, Record
 from ids_daemon.detect.cases import BY_SOURCE, BY_VICTIM, CASE, CLOSED, LATEST, OPENED, PEAK, UPDATED, Tracker
 from ids_daemon.detect.rivalry import RIVALRY_TICKS, activity_at, has_stronger_rival
-from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, VICTIM, same_host, sight
+from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, VICTIM, can_accuse, same_host, sight
 from ids_daemon.detect.tally import begin_tally, busiest_peer, count_flow
 from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.buckets import claim, release, set_rank
@@ -44,7 +44,7 @@ def track(tracker: Tracker, rows: Rows, labels: np.ndarray, scores: np.ndarray, 
         if sighting["serial"] > look["serial"]:
             sighting = tracker.sightings[REMEMBERED]
         sight(look, sighting)
-        if labels[row]:
+        if labels[row] and can_accuse(look):
             _add_flagged(tracker, look, sighting, rows.values[row], int(labels[row]), scores[row])
     if tick >= state["tick"] or end >= 0:
         _settle(tracker, max(tick, state["tick"]))

@@ -31,7 +31,7 @@ def locate(buckets: np.ndarray, key: np.uint64) -> tuple[int, bool]:
     bucket, tag, lowest = bucket_of(buckets, key), _tag(key), 1 << 62
     for way in range(WAYS):
         rank = -1 if buckets[bucket, _TAGS, way] == tag else np.int64(buckets[bucket, _RANKS, way])
-        lowest = min(lowest, rank * WAYS + way)
+        lowest = min(lowest, rank * WAYS + way)  # type: ignore[assignment]
     return np.int64(bucket) * WAYS + (lowest & WAYS - 1), lowest < 0  # type: ignore[return-value]
 
 

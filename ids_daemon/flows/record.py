@@ -129,7 +129,9 @@ def is_open(flow: Record) -> bool:
 @inlined
 def is_waiting(flow: Record) -> bool:
     """Whether an open connection ties the server up: it has not answered, or may not send its answer."""
-    return is_open(flow) and (flow["speaker"] != 1 - flow["client"] or flow["state"] & ZERO_WINDOW != 0)
+    # In a connection that was joined midway, silence and keep-alive probes do not show whose turn it is.
+    asked = flow["state"] & SAW_SYN != 0 or flow["largest"][flow["client"]] > 1
+    return is_open(flow) and ((asked and flow["speaker"] != 1 - flow["client"]) or flow["state"] & ZERO_WINDOW != 0)
 
 
 @inlined

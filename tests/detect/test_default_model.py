@@ -14,7 +14,7 @@ from ids_daemon.training.captures.evaluation import replay_all
 from ids_daemon.training.captures.labelled import from_scenario
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, default_model, incidents, reports
-from tests.traffic import EPOCH, connection, udp
+from tests.traffic import EPOCH, connection, conversation, udp
 
 ATTACKS = {
     "syn scan": ("scan", attacks.scan),
@@ -104,3 +104,9 @@ def test_the_public_scorer_runs_against_the_command(shared):
     totals = json.loads(subprocess.check_output(scorer).splitlines()[-1])
     assert totals["detected"] >= 0.95 * totals["attacks"]
     assert totals["false_incidents"] <= totals["benign_flows"] / 10_000
+
+
+@pytest.mark.parametrize("gap", [100, 2_000, 50_000])
+@pytest.mark.parametrize("script", [">A:1400 >A:1400 <A", "<A:1400 <A:1400 >A"])
+def test_a_plain_transfer_in_one_direction_is_no_flood(script, gap):
+    assert not incidents(conversation(">S <SA >A " + f"{script} " * 2_000, gap=gap, dport=40_123))

@@ -163,3 +163,29 @@ def test_a_capture_leaves_nothing_behind_for_the_next():
     engine = Engine(default_model())
     list(engine.run(capture(first)))
     assert list(engine.run(capture(pcap(in_order(*second))))) == reports(*second)
+
+
+def test_a_pool_that_idles_on_past_the_active_timeout_is_no_slow_attack():
+    opening = ">S <SA >A >PA:300 <PA:900 >A"
+    pool = [conversation(opening, at(n / 10), src=ATTACKER, dst=VICTIM, sport=2_000 + n) for n in range(300)]
+    beats = [
+        conversation(">A <A", at(second + n / 10), src=ATTACKER, dst=VICTIM, sport=2_000 + n)
+        for n in range(300)
+        for second in range(15, 400, 15)
+    ]
+    assert not incidents(*pool, *beats, flows=FlowSettings(active_timeout=100))
+
+
+def test_a_host_that_sent_nothing_in_view_is_never_named():
+    replies = [packet for packet in attacks.slowloris(300, 400) if packet.src == VICTIM]
+    assert not incidents(replies, flows=FlowSettings(active_timeout=100), sensitivity={"slow-dos": "high"})
+
+
+def test_many_sources_that_spray_one_victims_ports_together_are_one_incident():
+    sources = attacks.strangers(80)
+    spray = [
+        replace(p, src=sources[n % 80], dport=1 + n * 7_919 % 65_000)
+        for n, p in enumerate(attacks.forged_flood(12_000, 6_000))
+    ]
+    (incident,) = incidents(spray)
+    assert (incident.label, incident.sources) == ("flood", pytest.approx(80, abs=2))

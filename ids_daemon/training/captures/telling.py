@@ -36,6 +36,16 @@ def _flood(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray
     in_one_flow = np.maximum(values["sent_packets"] / 40, np.where(values["sent_packets"] > 8, packets / 300, 0))
     unanswered = np.maximum(flows / 70, in_one_flow)
     conversing = np.maximum(flows / 150, np.where(values["sent_packets"] > 20, packets / 800, 0))
+    # Programs keep a few connections busy all day. A flood has many, or pours small messages into a silent server.
+    several = values["channel_flows_30s"] + values["channel_open"] >= 6
+    pouring = (values["received_bytes"] == 0) & (values["sent_size"] < 300)
+    haste = [
+        values["service_flows_2s"] / 30,
+        values["service_waiting"] / 100,
+        several * values["channel_turns_2s"] / 150,
+        pouring * values["pair_packets_2s"] / 500,
+    ]
+    conversing = np.minimum(conversing, np.max(haste, axis=0))
     # With one direction in view, only sameness tells a flood of requests from a proxy's.
     blind = (values["received_packets"] == 0) & (values["channel_alike_share_10m"] < 0.7)
     conversing = np.where(blind, np.minimum(conversing, _LEFT_OUT), conversing)
@@ -55,6 +65,8 @@ def _brute_force(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.n
     like_a_login = (values["stalls"] > 0) | (values["server_first"] > 0) | (values["turns"] > 6)
     repeated = np.minimum(flows, np.maximum(values["channel_flows_10m"], 1)) / 5.5
     hurried = values["channel_sessions_30s"] / np.where(values["turns"] > 4, 40, 150)
+    # A long exchange is an API client's, unless the server stalls on most of it.
+    over &= (values["sent_bytes"] < 10_000) | (values["stalls"] * 8 > values["turns"])
     return np.where(over, np.where(like_a_login, repeated, hurried), 0)
 
 

@@ -87,6 +87,8 @@ def _syn(net: Network) -> None:
 def _segments(net: Network, flags: int) -> None:
     times = _times(net, 100)
     links = _crafted(net, times, _target_ports(net, times))
+    if flags == RST | ACK:  # From one host, these would be a scanned victim's replies.
+        links["host"][:, CLIENT] = net.outside(links.size)
     probe(net, links, net.pick(CLOSED, FILTERED), flags, size=net.pick(0, 0, _payload(net)))
 
 

@@ -8,7 +8,7 @@ from ids_daemon.training.scenarios.network import CLIENT, Network
 from ids_daemon.training.scenarios.packets import NO_HOST
 from ids_daemon.training.scenarios.probes import CLOSED, FILTERED, fail_to_connect
 from ids_daemon.training.scenarios.protocols import DNS_ANSWER, DNS_QUESTION, look_up, requests, web_service
-from ids_daemon.training.scenarios.script import ask, chat, repeat, reply
+from ids_daemon.training.scenarios.script import Script, ask, chat, repeat, reply
 from ids_daemon.training.scenarios.tcp import converse
 
 
@@ -99,7 +99,40 @@ def neighbour_checks(net: Network) -> None:
     ping(net, links[turn % ports.size == 0], 32)
 
 
+def one_way_transfers(net: Network) -> None:
+    """FTP data, print jobs, netcat, speed tests and log shipping: one side talks, and the other only acknowledges."""
+    if net.chance(0.7):
+        chunk, gap = net.pick(1400, 1448, 8192, 65_536, Spread(500, net.count(1400, 50_000))), net.between(5e-5, 0.2)
+    else:
+        chunk, gap = around(net.between(20, 600), net.pick(0, 0.3, 1)), net.between(6e-3, 1)
+    packets = net.count(30, 20_000)
+    chunks = max(1, int(packets // (1 + np.mean(chunk) / 1400)))
+    starts = net.arrivals(net.between(0.005, 0.1), packets=2 * packets)
+    times, transfer = net.bursts(starts, net.pick(1, 1, net.count(2, 10)), 0.05)
+    senders = net.among(net.anywhere(net.count(1, 5)), starts.size)[transfer]
+    links = net.links(times, senders, net.anywhere(1), net.port(80, 443, 514, 5201, 9100, 20))
+    converse(net, links, [repeat(chunks, net.pick(ask, ask, ask, reply)(chunk, around(gap, net.between(0.02, 2))))])
+
+
+def unknown_programs(net: Network) -> None:
+    """A modest number of conversations of any shape, so that the model takes no shape alone for an attack."""
+    rounds = net.count(1, 600)
+    starts = net.arrivals(net.between(0.01, 3) / rounds**0.5, packets=10 + 8 * rounds)
+    clients, servers = (net.among(net.anywhere(net.count(1, 8)), starts.size) for _ in range(2))
+    links = net.links(starts, clients, servers, net.port(80, 443, 25, 993, 8080))
+
+    def speak() -> Script:
+        size, delay = Spread(low := net.count(4, 1400), low * net.between(1.5, 30)), around(net.between(2e-4, 2), 3)
+        return [repeat(Spread(0.4, net.between(1.1, 4)), net.pick(ask, reply)(size, delay))]
+
+    script: Script = [ask(Spread(10, 600)), reply(Spread(10, 3000))][:: net.pick(1, -1)]
+    script += [repeat(Spread(1, rounds + 1), *speak(), *speak(), *speak())]
+    converse(net, links, script, linger=around(net.between(1e-3, 20), 2))
+
+
 KINDS = (
+    one_way_transfers,
+    unknown_programs,
     uplink_down,
     late_answers,
     broadcast_polling,
