@@ -49,7 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("labels", type=Path)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--folds", type=int, default=1_000, help="hold out several sources at once, to save time")
+    parser.add_argument("--folds", type=int, default=6, help="each holds out several sources; 0 skips validation")
     parser.add_argument("--keep-folds", type=Path, help="save each fold's model here, for benchmarks/detection.py")
     parser.add_argument("--output", type=Path, default=HERE / "default.model")
     arguments = parser.parse_args()
