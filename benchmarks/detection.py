@@ -27,7 +27,7 @@ from ids_daemon.training.captures.mixing import busiest, mixed, packets_of, rena
 from ids_daemon.training.captures.rows import as_dataset, draw_samples
 from ids_daemon.training.methods import train_model
 
-SEED = 7_002
+SEED = 7_003
 _BACKGROUNDS = ("busy-web-server", "desktop-browsing", "dns-resolver", "windows-domain", "nat-gateway", "api-clients")
 _FAST_PACKETS_PER_SECOND = 500
 _ABLATION_RUNS = 20

@@ -36,7 +36,8 @@ class Judge:
             spec.evidence * _SENSITIVITIES[level][0] for spec, level in zip(self.specs, levels, strict=True)
         ]
         self._scorer = Scorer(model, features)
-        self._thresholds = np.array(list(map(_tuned, self._scorer.thresholds, levels)), np.float32)
+        own = np.maximum(self._scorer.thresholds, [spec.least_score for spec in model.manifest.classes])
+        self._thresholds = np.array(list(map(_tuned, own, levels)), np.float32)
         self.site = SiteScorer(site, names) if site and site.threshold else None
         self._novelty_threshold = np.inf
         if site and site.threshold and settings.sensitivity.get(ANOMALY) != "off":

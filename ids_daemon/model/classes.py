@@ -18,6 +18,8 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     grouping: Literal["source", "victim", "pair"] = "pair"
     evidence: Annotated[float, Meta(ge=1, le=1e9)] = 10
     """How many flagged flows open an incident."""
+    least_score: Annotated[float, Meta(ge=0, le=1)] = 0
+    """A flow counts only from this attack score on, even if the model's threshold is lower."""
     packet_weight: Annotated[float, Meta(ge=0, le=1)] = 0
     """What each packet of a flagged flow adds to that count."""
     memory_seconds: Seconds = 120
@@ -73,6 +75,7 @@ _KNOWN = {
             "slow-dos",
             grouping="victim",
             evidence=20,
+            least_score=0.8,  # A pool of connections that only answer heartbeats comes close to this class.
             memory_seconds=60,
             quiet_seconds=300,
             severity=1,
