@@ -46,7 +46,7 @@ def _rewrite(source: Path, target: Path, change: Callable[[bytes], bytes]) -> No
 
 class Commands:
     def __init__(self, loads: Loads, scratch: Path) -> None:
-        self._scratch, self._tables = scratch, loads.shared / "data/tables"
+        self._loads, self._scratch, self._tables = loads, scratch, loads.shared / "data/tables"
         self._captures = [loads.made("mixed", packets, _SEED) for packets in _SIZES]
         self._flows = [loads.made("churn", flows, _SEED) for flows in (10_000, 1_000_000)]
 
@@ -84,8 +84,10 @@ class Commands:
 
     def site(self) -> Iterator[Row]:
         model = self._scratch / "site.model"
-        small, large = (["learn", path, "-o", model] for path in (self._captures[1], self._flows[1]))
-        yield "`learn`", "45,000 flows", small, "1 M flows", large
+        small, large = (
+            ["learn", path, "-o", model] for path in (self._captures[1], self._loads.made("mixed", 5_000_000))
+        )
+        yield "`learn`", "45,000 flows", small, "222,000 flows", large
         small, large = (["model", "compare", "default", model, path] for path in self._captures)
         yield "`model compare`", "20,000 packets", small, "1 M packets", large
         small, large = (["replay", path, "--model", model] for path in self._captures)

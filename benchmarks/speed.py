@@ -9,8 +9,9 @@ import shutil
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -25,6 +26,12 @@ NFStreamer(sys.argv[1], statistical_analysis=True, n_dissections=0, n_meters=1).
 
 def ratios(theirs: list[Cost], ours: list[Cost], their_start: float = 0, our_start: float = 0) -> list[float]:
     return [(their.cpu - their_start) / (our.cpu - our_start) for their, our in zip(theirs, ours, strict=True)]
+
+
+def _seconds(call: Callable[[Any], Any], rows: Any) -> float:
+    began = time.process_time()
+    call(rows)
+    return time.process_time() - began
 
 
 class Bench:
@@ -87,15 +94,17 @@ class Bench:
 
         dataset = labelled_rows([self._loads.shared / "data/captures/labels.tsv"], "sensor", 0, scenario_runs=2)
         estimator, model = fit_method(dataset)
-        scorer, gains = Scorer(model, dataset.features), []
-        scorer.score(dataset.rows[:10])
-        for _ in range(self._runs):
-            began = time.process_time()
-            estimator.predict(dataset.rows)
-            between = time.process_time()
-            scorer.score(dataset.rows)
-            gains.append((between - began) / (time.process_time() - between))
-        yield "scoring a batch", "scikit-learn's `predict`", "3x", figure(gains, "x")
+        scorer = Scorer(model, dataset.features)
+        calls = {
+            "scoring a batch: labels": lambda rows: scorer.flag(rows, scorer.thresholds),
+            "scoring a batch: every probability": scorer.score,
+        }
+        for name, call in calls.items():
+            call(dataset.rows[:10])
+            gains = [
+                _seconds(estimator.predict, dataset.rows) / _seconds(call, dataset.rows) for _ in range(self._runs)
+            ]
+            yield name, "scikit-learn's `predict`", "3x", figure(gains, "x")
 
     def live(self) -> Iterator[Row]:
         """Peers run on files only, so Suricata's cost is that of the same packets from the file."""
