@@ -24,8 +24,9 @@ def main() -> None:
     ratios, targets = zip(*bars.values(), strict=True)
     axes.bar_label(axes.barh(list(bars), ratios, color="#3b7dd8"), fmt="%.1fx", padding=3)
     axes.plot(targets, range(len(bars)), "k|", markersize=16, label="target")
-    axes.set(xscale="log", xlim=(1, 1.6 * max(ratios)), xlabel="times the peer's speed, by CPU time")
+    axes.set(xscale="log", xlim=(0.5, 1.6 * max(ratios)), xlabel="times the peer's speed, by CPU time")
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.axvline(1, color="grey", linewidth=1)
     axes.invert_yaxis()
     axes.legend()
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "ids-daemon"}):

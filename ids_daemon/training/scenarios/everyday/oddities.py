@@ -125,7 +125,7 @@ def unknown_programs(net: Network) -> None:
         size, delay = Spread(low := net.count(4, 1400), low * net.between(1.5, 30)), around(net.between(2e-4, 2), 3)
         return [repeat(Spread(0.4, net.between(1.1, 4)), net.pick(ask, reply)(size, delay))]
 
-    script: Script = [ask(Spread(10, 600)), reply(Spread(10, 3000))][:: net.pick(1, -1)]
+    script: Script = [*[ask(Spread(10, 600)), reply(Spread(10, 3000))][:: net.pick(1, -1)]]
     script += [repeat(Spread(1, rounds + 1), *speak(), *speak(), *speak())]
     converse(net, links, script, linger=around(net.between(1e-3, 20), 2))
 
