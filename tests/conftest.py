@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+# scikit-learn skips one estimator check unless this is set before SciPy is imported.
+os.environ["SCIPY_ARRAY_API"] = "1"
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
