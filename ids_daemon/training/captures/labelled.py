@@ -11,6 +11,7 @@ import numpy as np
 
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.records import SECOND, Batch, address_halves
+from ids_daemon.detect.parties import ranges_of
 from ids_daemon.errors import UserError
 from ids_daemon.training import scenarios
 
@@ -22,7 +23,7 @@ def _sortable(halves: np.ndarray) -> np.ndarray:
 
 
 class Hosts:
-    """A set of addresses, as sorted ranges that do not overlap."""
+    """A set of addresses, as ranges, which may overlap."""
 
     def __init__(self, first: np.ndarray, last: np.ndarray) -> None:
         self._first, self._last = np.sort(_sortable(first)), np.sort(_sortable(last))
@@ -33,8 +34,8 @@ class Hosts:
 
     @classmethod
     def of(cls, networks: list[IPv4Network | IPv6Network]) -> "Hosts":
-        first, last = ([address_halves(network[end]) for network in networks] for end in (0, -1))
-        return cls(np.array(first, np.uint64), np.array(last, np.uint64))
+        ranges = ranges_of(networks)
+        return cls(ranges[:, 0], ranges[:, 1])
 
     def hold(self, halves: np.ndarray) -> np.ndarray:
         wanted = _sortable(halves)
