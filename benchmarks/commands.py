@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.loads import Loads
 from benchmarks.timing import IDS, cost
-from ids_daemon.training.methods import METHODS
+from ids_daemon.training.fitting import METHODS
 
 Row = tuple[str, str, list[Any], str, list[Any]]
 

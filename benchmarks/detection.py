@@ -13,19 +13,19 @@ from pathlib import Path
 
 import numpy as np
 
+from ids_daemon import simulation as scenarios
 from ids_daemon.capture.records import REAL, SECOND, SYN
 from ids_daemon.detect.settings import PRIVATE_RANGES, DetectionSettings, Network
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor_flow
 from ids_daemon.model.classes import LOWEST_SEVERITY
 from ids_daemon.model.file import Model, load_model
-from ids_daemon.training import scenarios
 from ids_daemon.training.captures.evaluation import Outcome, describe, replay_all, summarise
 from ids_daemon.training.captures.labelled import LabelledTraffic, from_scenario
 from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.mixing import busiest, mixed, packets_of, renamed
 from ids_daemon.training.captures.rows import as_dataset, draw_samples
-from ids_daemon.training.methods import train_model
+from ids_daemon.training.fitting import train_model
 
 SEED = 7_003
 _BACKGROUNDS = ("busy-web-server", "desktop-browsing", "dns-resolver", "windows-domain", "nat-gateway", "api-clients")

@@ -20,7 +20,7 @@ from ids_daemon.training.benchmark.comparisons import CLAIMS
 from ids_daemon.training.captures.evaluation import replay_all, summarise
 from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.rows import labelled_rows
-from ids_daemon.training.methods import train_model
+from ids_daemon.training.fitting import train_model
 
 
 def packets_per_second(model: Model, capture: Path) -> float:

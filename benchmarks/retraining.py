@@ -12,13 +12,13 @@ from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
 from ids_daemon.engine import Engine
 from ids_daemon.model.file import Model, load_model
+from ids_daemon.simulation import attack, merge, office, shifted
 from ids_daemon.training.captures.evaluation import replay_all, summarise
 from ids_daemon.training.captures.labelled import LabelledTraffic, from_scenario
 from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.mixing import batches_of, mixed, packets_of
 from ids_daemon.training.captures.rows import as_dataset, draw_samples
-from ids_daemon.training.methods import train_model
-from ids_daemon.training.scenarios import attack, merge, office, shifted
+from ids_daemon.training.fitting import train_model
 from ids_daemon.training.site.learn import learn
 from ids_daemon.training.site.ordinary import sample_captures
 

@@ -90,7 +90,7 @@ class Bench:
     def scoring(self) -> Iterator[Row]:
         from ids_daemon.model.scorer import Scorer
         from ids_daemon.training.captures.rows import labelled_rows
-        from ids_daemon.training.methods import fit_method
+        from ids_daemon.training.fitting import fit_method
 
         dataset = labelled_rows([self._loads.shared / "data/captures/labels.tsv"], "sensor", 0, scenario_runs=2)
         estimator, model = fit_method(dataset)

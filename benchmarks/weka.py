@@ -16,9 +16,9 @@ import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator
 
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.papers.selectors.bat_cfs import BatCfsSelector
-from ids_daemon.training.papers.trees.c45 import C45Classifier
+from ids_daemon.methods.dataset import Dataset
+from ids_daemon.methods.selectors import BatCfsSelector
+from ids_daemon.methods.trees import C45Classifier
 from ids_daemon.training.tables.reader import read_dataset
 
 J48 = "weka.classifiers.trees.J48"

@@ -14,33 +14,26 @@ from ids_daemon.errors import UserError
 from ids_daemon.features.meter import Meter
 from ids_daemon.features.sets import feature_set_named
 from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.methods.clusterers import (
+    AntColonyCentroids,
+    DensityCentroids,
+    FuzzyCMeans,
+    SeededKMeans,
+    SwarmCentroids,
+    WeightedKMeans,
+)
+from ids_daemon.methods.dataset import Dataset
+from ids_daemon.methods.encoding import ColumnEncoder, OrdinalColumns
+from ids_daemon.methods.experts import AttackThreshold, BipolarNetwork, ClusterExperts
+from ids_daemon.methods.export_pipeline import export_model
+from ids_daemon.methods.nearest_cluster import NearestClusterClassifier
+from ids_daemon.methods.reducers import CappedSampler, CopyRemover, PearsonReducer, ReducedClassifier
+from ids_daemon.methods.selectors import BatCfsSelector, FeatureRemovalSelector, WindowDmiSelector
+from ids_daemon.methods.trees import C45Classifier, ForestPAClassifier
 from ids_daemon.model.file import Model, load_model, save_model
 from ids_daemon.model.scorer import Scorer, Verdicts
 from ids_daemon.output.export import flow_frames
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.encoding import ColumnEncoder
-from ids_daemon.training.methods import train_model
-from ids_daemon.training.nearest_cluster import NearestClusterClassifier
-from ids_daemon.training.papers.clusterers.ant_colony import AntColonyCentroids
-from ids_daemon.training.papers.clusterers.density import DensityCentroids
-from ids_daemon.training.papers.clusterers.fuzzy import FuzzyCMeans
-from ids_daemon.training.papers.clusterers.seeded_kmeans import SeededKMeans
-from ids_daemon.training.papers.clusterers.swarms import SwarmCentroids
-from ids_daemon.training.papers.clusterers.weighted_kmeans import WeightedKMeans
-from ids_daemon.training.papers.experts.clustered import ClusterExperts
-from ids_daemon.training.papers.experts.network import BipolarNetwork
-from ids_daemon.training.papers.experts.threshold import AttackThreshold
-from ids_daemon.training.papers.exporting import export_model
-from ids_daemon.training.papers.ordinal import OrdinalColumns
-from ids_daemon.training.papers.reducers.distinct import CopyRemover
-from ids_daemon.training.papers.reducers.pearson import PearsonReducer
-from ids_daemon.training.papers.reducers.reduced import ReducedClassifier
-from ids_daemon.training.papers.reducers.sample import CappedSampler
-from ids_daemon.training.papers.selectors.bat_cfs import BatCfsSelector
-from ids_daemon.training.papers.selectors.leave_one_out import FeatureRemovalSelector
-from ids_daemon.training.papers.selectors.window_dmi import WindowDmiSelector
-from ids_daemon.training.papers.trees.c45 import C45Classifier
-from ids_daemon.training.papers.trees.forest_pa import ForestPAClassifier
+from ids_daemon.training.fitting import train_model
 from ids_daemon.training.sources import training_rows
 
 __all__ = [

@@ -18,7 +18,7 @@ from ids_daemon.model.file import Model, save_model
 from ids_daemon.model.manifest import Card
 from ids_daemon.training.captures.evaluation import evaluate_captures
 from ids_daemon.training.evaluation import HEADLINES, evaluate_dataset
-from ids_daemon.training.methods import train_model
+from ids_daemon.training.fitting import train_model
 from ids_daemon.training.tables.reader import read_dataset
 
 SMALL = {"trees": 24}

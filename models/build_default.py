@@ -14,13 +14,13 @@ from pathlib import Path
 
 from joblib import parallel_config
 
+from ids_daemon.methods.dataset import source_file
 from ids_daemon.model.file import save_model
 from ids_daemon.model.manifest import Card
 from ids_daemon.training.captures.evaluation import describe, replay_all, summarise
 from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.rows import as_dataset, draw_samples
-from ids_daemon.training.dataset import source_file
-from ids_daemon.training.methods import train_model
+from ids_daemon.training.fitting import train_model
 
 HERE = Path(__file__).parent
 LAB_LABELS = HERE / "lab/recordings/labels.tsv"

@@ -60,7 +60,7 @@ def pair(need):
 @pytest.fixture(scope="session")
 def office_capture(tmp_path_factory):
     """Ordinary traffic, with a scan from 192.168.1.66 and a flood of 192.168.1.10. It has whole payloads."""
-    from ids_daemon.training.scenarios import demo, write_pcap
+    from ids_daemon.simulation import demo, write_pcap
 
     path = tmp_path_factory.mktemp("office") / "office.pcap"
     with path.open("wb") as stream:

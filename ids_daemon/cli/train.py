@@ -57,7 +57,7 @@ def command(
     from ids_daemon.errors import UserError
     from ids_daemon.files import whole_output
     from ids_daemon.model.file import model_bytes
-    from ids_daemon.training import methods
+    from ids_daemon.training import fitting as methods
     from ids_daemon.training.sources import training_rows
 
     try:

@@ -1,1 +1,1 @@
-"""Datasets, estimators, training methods and evaluation."""
+"""Reading datasets, fitting a method to them, and measuring the result."""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ids_daemon.errors import UserError
 from ids_daemon.features.sets import feature_set_named
-from ids_daemon.training.dataset import Dataset
+from ids_daemon.methods.dataset import Dataset
 from ids_daemon.training.tables.reader import read_dataset
 from ids_daemon.training.tables.recognise import is_feature_table
 

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 from ids_daemon.model.file import load_model
-from ids_daemon.training.scenarios import ATTACKS, attack_in_traffic, write_pcap
+from ids_daemon.simulation import ATTACKS, attack_in_traffic, write_pcap
 from tests.rig import eventually
 
 

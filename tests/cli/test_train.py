@@ -7,7 +7,7 @@ import pytest
 from ids_daemon.errors import UserError
 from ids_daemon.model.file import load_model
 from ids_daemon.training.evaluation import evaluate_dataset
-from ids_daemon.training.methods import method_settings, train_model
+from ids_daemon.training.fitting import method_settings, train_model
 from ids_daemon.training.tables.reader import read_dataset
 
 

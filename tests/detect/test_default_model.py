@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from ids_daemon import simulation as scenarios
 from ids_daemon.capture.records import ICMP, SECOND, UDP
 from ids_daemon.files import packaged
-from ids_daemon.training import scenarios
 from ids_daemon.training.captures.evaluation import replay_all
 from ids_daemon.training.captures.labelled import from_scenario
 from tests import attacks

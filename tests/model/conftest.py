@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from ids_daemon.features.definition import Feature
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.methods import train_model
+from ids_daemon.methods.dataset import Dataset
+from ids_daemon.training.fitting import train_model
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import numpy as np
 from ids_daemon.engine import Engine
 from ids_daemon.output import traffic_sample
 from ids_daemon.output.traffic_sample import TrafficSampler
+from ids_daemon.simulation import merge, office, ordinary
 from ids_daemon.training.captures.labelled import from_scenario
-from ids_daemon.training.scenarios import merge, office, ordinary
 from ids_daemon.training.site.ordinary import all_rows
 from tests import attacks
 from tests.attacks import default_model, in_order

@@ -41,10 +41,10 @@ from ids_daemon.features.meter import Meter
 from ids_daemon.features.sets import FEATURE_SETS
 from ids_daemon.flows.record import FINAL
 from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.file import load_model, model_bytes
 from ids_daemon.model.scorer import Scorer
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.methods import train_model
+from ids_daemon.training.fitting import train_model
 from tests.capture.wrappers import WRAPPERS
 from tests.traffic import CLIENT, EPOCH, SERVER, block, capture, connection, pcap, pcapng, udp
 

@@ -21,9 +21,9 @@ import numpy as np
 import psutil
 
 from ids_daemon.service.state import StateDirectory
-from ids_daemon.training.scenarios import Scenario, merge, public_server_day, shifted, write_pcap
-from ids_daemon.training.scenarios.hosts import host
-from ids_daemon.training.scenarios.packets import PACKET, UDP
+from ids_daemon.simulation import Scenario, merge, public_server_day, shifted, write_pcap
+from ids_daemon.simulation.hosts import host
+from ids_daemon.simulation.packets import PACKET, UDP
 
 DAY, PIECE, DAYS = 86_400, 600, 7
 FILE_HEADER = 24

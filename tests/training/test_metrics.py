@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from ids_daemon.training.calibration import budget_threshold
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.metrics import classification_metrics
+from ids_daemon.methods.dataset import Dataset
+from ids_daemon.methods.nearest_cluster import budget_threshold
+from ids_daemon.training.evaluation import classification_metrics
 from ids_daemon.training.unseen_attacks import leave_kinds_out
 
 

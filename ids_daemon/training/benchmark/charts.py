@@ -13,8 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from ids_daemon.methods.dataset import normal_first
 from ids_daemon.text import printable
-from ids_daemon.training.dataset import normal_first
 
 _STYLE: Any = {
     "svg.fonttype": "none",

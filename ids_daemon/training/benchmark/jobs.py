@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ids_daemon.methods.dataset import Dataset
+from ids_daemon.methods.reducers import capped_sample
+from ids_daemon.methods.sampling import distinct_rows
 from ids_daemon.model.classes import NORMAL
 from ids_daemon.training.benchmark.measures import measure
 from ids_daemon.training.benchmark.plan import Job
 from ids_daemon.training.benchmark.protocols import Split, name_of
 from ids_daemon.training.benchmark.traces import convergence_curves, training_figures
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.methods import fit_method
-from ids_daemon.training.papers.reducers.sample import capped_sample
-from ids_daemon.training.sampling import distinct_rows
+from ids_daemon.training.fitting import fit_method
 
 _warmed_up: set[tuple[str, str]] = set()
 

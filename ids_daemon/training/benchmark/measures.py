@@ -8,12 +8,12 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import auc, roc_curve
 from threadpoolctl import threadpool_limits
 
+from ids_daemon.methods.dataset import Dataset
+from ids_daemon.methods.reducers import capped_sample
 from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
 from ids_daemon.model.transform import Transform
-from ids_daemon.training.dataset import Dataset
 from ids_daemon.training.evaluation import evaluate_dataset, score_dataset
-from ids_daemon.training.papers.reducers.sample import capped_sample
 
 _MAP_ROWS = 600
 _ROC_POINTS = 200

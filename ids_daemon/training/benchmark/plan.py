@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from ids_daemon.errors import UserError
+from ids_daemon.methods.dataset import Dataset
 from ids_daemon.training.benchmark.comparisons import RIVALS, Variant
 from ids_daemon.training.benchmark.protocols import Split, name_of, official_splits, paper_splits
-from ids_daemon.training.dataset import Dataset
-from ids_daemon.training.methods import METHODS, method_settings, parse_assignments
+from ids_daemon.training.fitting import METHODS, method_settings, parse_assignments
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ids_daemon.errors import UserError
+from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.classes import NORMAL
-from ids_daemon.training.dataset import Dataset
 
 _FOLDS = 10
 _BIOCFS_DRAW = 72_900 / 125_973  # Its two tables' share of KDDTrain+.

@@ -10,7 +10,7 @@ from ids_daemon.model.file import Model
 from ids_daemon.text import printable
 from ids_daemon.training.benchmark import charts, figures
 from ids_daemon.training.benchmark.results import summarise
-from ids_daemon.training.metrics import classification_metrics
+from ids_daemon.training.evaluation import classification_metrics
 
 Result = dict[str, Any]
 

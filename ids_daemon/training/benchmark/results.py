@@ -10,11 +10,11 @@ from joblib import Parallel, delayed
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from ids_daemon.methods.dataset import Dataset
 from ids_daemon.training.benchmark.comparisons import CLAIMS
 from ids_daemon.training.benchmark.figures import FIGURES
 from ids_daemon.training.benchmark.jobs import run_job
 from ids_daemon.training.benchmark.plan import Job, Request, plan_jobs
-from ids_daemon.training.dataset import Dataset
 
 Run = dict[str, Any]
 

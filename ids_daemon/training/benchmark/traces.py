@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ids_daemon.training.papers.clusterers.fuzzy import FuzzyCMeans
-from ids_daemon.training.papers.clusterers.search import CentroidSearch
-from ids_daemon.training.papers.experts.network import BipolarNetwork
-from ids_daemon.training.papers.reducers.pearson import PearsonReducer
-from ids_daemon.training.papers.selectors.bat_cfs import BatCfsSelector
+from ids_daemon.methods.clusterers import CentroidSearch, FuzzyCMeans
+from ids_daemon.methods.experts import BipolarNetwork
+from ids_daemon.methods.reducers import PearsonReducer
+from ids_daemon.methods.selectors import BatCfsSelector
 
 _CURVES = {
     BatCfsSelector: "bat search: CFS merit",

@@ -11,13 +11,13 @@ import numpy as np
 from ids_daemon.capture.records import REAL, SECOND
 from ids_daemon.detect.incident import Incident
 from ids_daemon.engine import Engine
+from ids_daemon.methods.dataset import normal_first
 from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
 from ids_daemon.text import counted, printable
 from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic
 from ids_daemon.training.captures.labels import read_label_tables
-from ids_daemon.training.dataset import normal_first
-from ids_daemon.training.metrics import classification_metrics
+from ids_daemon.training.evaluation import classification_metrics
 
 _LATEST_ALERT = 300 * SECOND  # After the end of a labelled span: models of finished flows wait for their timeouts.
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ids_daemon.training import scenarios
+from ids_daemon import simulation as scenarios
 from ids_daemon.training.captures.labelled import LabelledTraffic, from_scenario
 
 _ATTACK_RUNS_PER_ORDINARY_RUN = 1.5

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ids_daemon import simulation as scenarios
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.records import SECOND, Batch, address_halves
 from ids_daemon.detect.parties import ranges_of
 from ids_daemon.errors import UserError
-from ids_daemon.training import scenarios
 
 log = logging.getLogger(__name__)
 

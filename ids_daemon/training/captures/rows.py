@@ -9,14 +9,14 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.methods.dataset import Dataset, source_file
 from ids_daemon.model.file import Model
 from ids_daemon.model.manifest import SourceFile
 from ids_daemon.training.captures.generated import training_recipes
 from ids_daemon.training.captures.labelled import LabelledTraffic
 from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.sample import Sample, Sampler
-from ids_daemon.training.dataset import Dataset, source_file
-from ids_daemon.training.methods import train_model
+from ids_daemon.training.fitting import train_model
 
 _SCOUT_SETTINGS = {"trees": 9, "rows_per_tree": 15_000}
 _RECORDED_WEIGHT = 4  # Against a generated capture.

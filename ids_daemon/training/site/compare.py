@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
+from ids_daemon import simulation as scenarios
 from ids_daemon.capture.records import Batch, ip_address
 from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
@@ -17,7 +18,6 @@ from ids_daemon.features import sensor
 from ids_daemon.model.file import Model
 from ids_daemon.output.traffic_sample import Period
 from ids_daemon.text import counted
-from ids_daemon.training import scenarios
 from ids_daemon.training.captures.evaluation import replay_all
 from ids_daemon.training.captures.labelled import from_scenario
 from ids_daemon.training.site.learn import require_sensor_model

@@ -12,9 +12,9 @@ import polars as pl
 from ids_daemon.errors import UserError
 from ids_daemon.features.definition import Feature
 from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.methods.dataset import Dataset, source_file
 from ids_daemon.model.checks import LARGEST_VALUE
 from ids_daemon.model.manifest import SourceFile
-from ids_daemon.training.dataset import Dataset, source_file
 from ids_daemon.training.tables.labels import classify
 from ids_daemon.training.tables.layout import Layout, label_place
 from ids_daemon.training.tables.numbers import NumberReader

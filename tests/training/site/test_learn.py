@@ -11,8 +11,8 @@ from ids_daemon.features import sensor
 from ids_daemon.model.file import load_model, model_bytes, save_model
 from ids_daemon.model.site import MAX_VERDICTS
 from ids_daemon.service.verdicts import verdict_on
+from ids_daemon.simulation import attack, merge, office, ordinary, shifted
 from ids_daemon.training.captures.labelled import from_scenario
-from ids_daemon.training.scenarios import attack, merge, office, ordinary, shifted
 from ids_daemon.training.site.learn import learn, starting_point
 from ids_daemon.training.site.ordinary import days_covered, sample_captures
 from tests import attacks

@@ -1,0 +1,1 @@
+"""The training methods (the default one and the five papers'), and their scikit-learn estimators."""

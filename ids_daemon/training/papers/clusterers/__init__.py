@@ -1,1 +1,0 @@
-"""Clusterers, and the searches that start them."""

@@ -1,1 +1,0 @@
-"""Classifiers, and the way to give each cluster its own."""

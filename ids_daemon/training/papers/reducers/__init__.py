@@ -1,1 +1,0 @@
-"""Row reducers, which choose the training rows that a classifier sees."""

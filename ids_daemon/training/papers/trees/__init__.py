@@ -1,1 +1,0 @@
-"""The decision trees that scikit-learn lacks: C4.5 and Forest PA."""
