@@ -39,7 +39,7 @@ def mixtures(captures: list[LabelledTraffic], folds: Path) -> None:
     for number, capture in enumerate(c for c in captures if c.attacks and not c.attacks[0].faint):
         hostile = packets_of(capture)
         known, addresses = capture.attacks[0], hostile["address"]
-        own = addresses[known.attackers.hold(addresses[:, 0]) & known.victims.hold(addresses[:, 1])]
+        own = addresses[known.attackers.contains(addresses[:, 0]) & known.victims.contains(addresses[:, 1])]
         background = _background(10 * len(hostile), np.ptp(hostile["time"]) / SECOND + 90, SEED + 100 * number)
         openings = background["address"][background["flags"] == SYN]
         background = renamed(background, busiest(openings[:, 1]), busiest(own[:, 1]))
@@ -82,7 +82,7 @@ def delays(captures: list[LabelledTraffic], folds: Path) -> None:
     for capture in captures:
         if capture.attacks and capture.attacks[0].label in ("scan", "flood"):
             known, packets = capture.attacks[0], packets_of(capture)
-            own = known.attackers.hold(packets["address"][:, 0]) & known.victims.hold(packets["address"][:, 1])
+            own = known.attackers.contains(packets["address"][:, 0]) & known.victims.contains(packets["address"][:, 1])
             times = packets["time"][own & (packets["kind"] == REAL)]
             if np.count_nonzero(times < times[0] + SECOND) >= _FAST_PACKETS_PER_SECOND:
                 (outcome,) = replay_all(load_model(folds / models[capture.source]), [capture])

@@ -73,7 +73,7 @@ def _replay(engine: Engine, capture: LabelledTraffic) -> Outcome:
 
 
 def _first_packet(attack: KnownAttack, packets: np.ndarray) -> float:
-    own = attack.attackers.hold(packets["address"][:, 0]) & attack.victims.hold(packets["address"][:, 1])
+    own = attack.attackers.contains(packets["address"][:, 0]) & attack.victims.contains(packets["address"][:, 1])
     times = packets["time"][own & (packets["kind"] == REAL) & (packets["time"] >= attack.start)]
     return float(times[0]) if len(times) else np.inf
 

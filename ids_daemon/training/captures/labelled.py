@@ -4,53 +4,25 @@ import io
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
 
 import numpy as np
 
 from ids_daemon import simulation as scenarios
+from ids_daemon.addresses import AddressSet
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.records import SECOND, Batch, address_halves
-from ids_daemon.detect.parties import ranges_of
+from ids_daemon.capture.records import SECOND, Batch
 from ids_daemon.errors import UserError
 
 log = logging.getLogger(__name__)
-
-
-def _sortable(halves: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(halves, ">u8").reshape(-1, 2).view("S16")[:, 0]
-
-
-class Hosts:
-    """A set of addresses, as ranges, which may overlap."""
-
-    def __init__(self, first: np.ndarray, last: np.ndarray) -> None:
-        self._first, self._last = np.sort(_sortable(first)), np.sort(_sortable(last))
-
-    @classmethod
-    def any(cls) -> "Hosts":
-        return cls(np.zeros(2, np.uint64), ~np.zeros(2, np.uint64))
-
-    @classmethod
-    def of(cls, networks: list[IPv4Network | IPv6Network]) -> "Hosts":
-        ranges = ranges_of(networks)
-        return cls(ranges[:, 0], ranges[:, 1])
-
-    def hold(self, halves: np.ndarray) -> np.ndarray:
-        wanted = _sortable(halves)
-        return np.searchsorted(self._first, wanted, "right") > np.searchsorted(self._last, wanted, "left")
-
-    def __contains__(self, address: str) -> bool:
-        return bool(self.hold(np.array(address_halves(ip_address(address)), np.uint64))[0])
 
 
 @dataclass(frozen=True)
 class KnownAttack:
     label: str
     kind: str
-    attackers: Hosts
-    victims: Hosts
+    attackers: AddressSet
+    victims: AddressSet
     start: float = -np.inf
     """Microseconds since 1970."""
     end: float = np.inf
@@ -62,7 +34,7 @@ class KnownAttack:
         row, actor = np.arange(len(looks)), looks["actor"]
         during = (looks["last"] + looks["shift"] >= self.start) & (looks["start"] + looks["shift"] <= self.end)
         addresses = looks["address"]
-        return during & self.attackers.hold(addresses[row, actor]) & self.victims.hold(addresses[row, 1 - actor])
+        return during & self.attackers.contains(addresses[row, actor]) & self.victims.contains(addresses[row, 1 - actor])
 
 
 @dataclass(frozen=True)
@@ -97,8 +69,8 @@ def from_scenario(
         KnownAttack(
             attack.label,
             attack.kind,
-            Hosts(attack.attackers, attack.attackers),
-            Hosts(attack.victims, attack.victims),
+            AddressSet(attack.attackers, attack.attackers),
+            AddressSet(attack.victims, attack.victims),
             start=(scenarios.EPOCH + attack.start - 0.001) * SECOND,
         )
         for attack in scenario.attacks

@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.records import END, marker
 from ids_daemon.errors import UserError
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import FlowTable
 from ids_daemon.model.classes import NORMAL
-from ids_daemon.training.captures.labelled import Hosts, KnownAttack, LabelledTraffic, read_whole
+from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic, read_whole
 from ids_daemon.training.captures.schedule import time_span
 from ids_daemon.training.tables.text import TextTable, UnknownTable, name_key
 
@@ -98,10 +99,10 @@ def _attack(row: dict[str, str], file: Path) -> KnownAttack:
     )
 
 
-def _hosts(cell: str) -> Hosts:
+def _hosts(cell: str) -> AddressSet:
     if cell.lower() in ("", "*", "any"):
-        return Hosts.any()
-    return Hosts.of([ip_network(text, strict=False) for text in re.split(r"[\s,;]+", cell) if text])
+        return AddressSet.everything()
+    return AddressSet.of([ip_network(text, strict=False) for text in re.split(r"[\s,;]+", cell) if text])
 
 
 def _match_to_flows(attacks: list[KnownAttack], origins: list[str], file: Path) -> None:
