@@ -33,8 +33,8 @@ class KnownAttack:
         """Which looks belong to this attack."""
         row, actor = np.arange(len(looks)), looks["actor"]
         during = (looks["last"] + looks["shift"] >= self.start) & (looks["start"] + looks["shift"] <= self.end)
-        addresses = looks["address"]
-        return during & self.attackers.contains(addresses[row, actor]) & self.victims.contains(addresses[row, 1 - actor])
+        senders, receivers = looks["address"][row, actor], looks["address"][row, 1 - actor]
+        return during & self.attackers.contains(senders) & self.victims.contains(receivers)
 
 
 @dataclass(frozen=True)
