@@ -9,6 +9,7 @@ from ids_daemon.jit import inlined
 PROTOCOLS = ("tcp", "udp", "icmp", "other")
 
 STATES = ("SF", "OTH", "S0", "S1", "S2", "S3", "SH", "REJ", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SHR")
+# Zeek's connection states. The order matters: `error_of` and the `kdd` set use ranges of them.
 _SF, OTH, _S0, S1, _S2, S3, _SH, _REJ, _RSTO, _RSTR, _RSTOS0, RSTRH, _SHR = range(len(STATES))
 NO_ERROR, SYN_ERROR, REJECT_ERROR = range(3)
 
@@ -34,6 +35,7 @@ _ROW_OF_TCP, _ROW_OF_UDP, _ROW_OF_ICMP, _ROW_OF_ICMP6, _ROW_OF_HOST_UNREACHABLE 
 
 
 def _service_table(*names_by_port: dict[int, str], private: str) -> tuple[tuple[str, ...], np.ndarray]:
+    """The service names, and a table of indices into them, by `_ROW_OF_...` and then by port or ICMP type."""
     names = tuple(dict.fromkeys(["other", private, *(name for row in names_by_port for name in row.values())]))
     table = np.zeros((_ROW_OF_HOST_UNREACHABLE + 1, 1 << 16), np.uint8)
     table[: _ROW_OF_UDP + 1, _FIRST_PRIVATE_PORT:] = names.index(private)

@@ -1,9 +1,11 @@
-"""The recent connections that the KDD and Kyoto counts look back on, in the order in which they began.
+"""The history of recent connections from which the `kdd` and `kyoto` feature sets take their counts.
 
-Connections are numbered from 1 and kept in a ring. Each links to the one before it for the same host, the same
-service and the same pair of hosts.
+Connections are numbered from 1 in the order in which they began, and kept in a ring. Each links to the previous one
+with the same host, the same service and the same pair of hosts. When a connection begins, a few surveys follow those
+chains and count what they find. The counts go into its row when it ends.
 """
 
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -22,13 +24,13 @@ from ids_daemon.features.connection import (
 )
 from ids_daemon.features.extractor import RowBuffer, Rows
 from ids_daemon.flows.buckets import claim, new_buckets, set_rank, slots_in
-from ids_daemon.flows.record import FINAL
+from ids_daemon.flows.record import FINAL, FIRST
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import Step
 from ids_daemon.hashing import mix
-from ids_daemon.jit import inlined, subroutine
+from ids_daemon.jit import inlined, kernel, subroutine
 
-HOST, SERVICE, PAIR, _HOST_AND_SERVICE = range(4)
+HOST, SERVICE, PAIR, _HOST_AND_SERVICE, OTHER_HOSTS = range(5)
 RECENT = 2 * SECOND
 ANY_TIME = 1 << 62
 _REMEMBERED = 1 << 18
@@ -36,7 +38,7 @@ _REMEMBERED = 1 << 18
 _CONNECTION = np.dtype(
     [
         ("start", "i8"),
-        ("before", "i8", 3),
+        ("before", "i8", 3),  # The number of the previous connection with the same HOST, SERVICE and PAIR.
         ("host", "u8"),
         ("source", "u8"),
         ("source_port", "u2"),
@@ -47,15 +49,25 @@ _CONNECTION = np.dtype(
     align=True,
 )
 
-# What `survey` counts among the earlier connections.
-SAME_SERVICE, SAME_SOURCE, SAME_PORT, DISTINCT, SYN_ERRORS, REJECT_ERRORS = range(6)
-SOURCE_SYN_ERRORS, SOURCE_SAME_PORT, SERVICE_SYN_ERRORS, SERVICE_REJECT_ERRORS, SERVICE_HOSTS, ALL = range(6, 12)
-_COUNTS, _SURVEYS = 12, 4
-_COUNT_BITS, _COUNTS_PER_WORD = 10, 6
+# What a survey counts among the earlier connections. "Same" is as the current connection, and a prefix narrows a count:
+# `source_syn_errors` are the SYN errors from the same source. `distinct` counts distinct pairs of host and service.
+_PLAIN_COUNTS = ("same_service", "same_source", "same_port", "distinct", "syn_errors", "reject_errors")
+_JOINT_COUNTS = (
+    *("source_syn_errors", "source_same_port"),
+    *("service_syn_errors", "service_reject_errors", "service_hosts"),
+    "all",
+)
+_COUNT_NAMES = (*_PLAIN_COUNTS, *_JOINT_COUNTS)
+_COUNTS = np.dtype([(name, "i2") for name in _COUNT_NAMES])
+_ALL = _COUNT_NAMES.index("all")
+_COUNT_BITS, _COUNTS_PER_WORD = 10, len(_PLAIN_COUNTS)
 
 
 def _increments() -> np.ndarray:
-    """For each likeness, what it adds to the counts. They are packed into two words, so a step is two additions."""
+    """What an earlier connection adds to the counts, for each way in which it can match the current one.
+
+    The twelve counts are packed into two 64-bit words, so counting a connection takes two additions.
+    """
     words = []
     for error, repeated, port, source, service in product(range(3), *[range(2)] * 4):
         syn, reject, distinct = error == SYN_ERROR, error == REJECT_ERROR, not repeated
@@ -68,51 +80,106 @@ def _increments() -> np.ndarray:
 _INCREMENTS = _increments()
 
 
+class Survey(NamedTuple):
+    """Which earlier connections to count when one begins: the latest `limit` that began within `span` of it."""
+
+    among: int
+    """HOST, SERVICE or PAIR: those with the same one. OTHER_HOSTS: those to any other host, of any age, and only as
+    many as the survey before this one fell short of `limit`."""
+    limit: int
+    span: int = ANY_TIME
+
+
 class History(NamedTuple):
     ring: np.ndarray
     buckets: np.ndarray
     latest: np.ndarray
-    """By bucket slot: the latest connection with that key."""
+    """By bucket slot: the number of the latest connection with that key."""
     total: np.ndarray
+    evictions: np.ndarray
     numbers: np.ndarray
-    """By flow slot: the flow's connection."""
+    """By flow slot: the number of the flow's connection."""
     surveys: np.ndarray
-    """By flow slot: the counts taken when it began, kept until it ends."""
+    """A row for each Survey."""
+    counts: np.ndarray
+    """By flow slot and survey: the counts that were taken when the flow began, kept until it ends."""
     services: np.ndarray
 
 
 class HistoryExtractor:
-    """The state of a set that counts connections. Subclasses supply the kernel."""
+    """The extractor of a feature set that counts connections.
 
-    def __init__(self, settings: FlowSettings, services: np.ndarray, width: int) -> None:
+    `describe(looks, picks, counts, services, rows)` is the set's kernel. It fills row i from `looks[picks[i]]`, which
+    ends a flow, and from `counts[i]`, which has a record of counts for each of the surveys.
+    """
+
+    def __init__(
+        self, settings: FlowSettings, width: int, services: np.ndarray, surveys: Sequence[Survey], describe: Callable
+    ) -> None:
         buckets = new_buckets(settings.window_capacity)
+        shape = (len(surveys), len(_COUNT_NAMES))
         self._history = History(
             ring=np.empty(_REMEMBERED, _CONNECTION),
             buckets=buckets,
             latest=np.empty(slots_in(buckets), np.int64),
             total=np.zeros(1, np.int64),
+            evictions=np.zeros(1, np.int64),
             numbers=np.empty(settings.capacity, np.int64),
-            surveys=np.empty((settings.capacity, _SURVEYS, _COUNTS), np.int16),
+            surveys=np.array(surveys, np.int64),
+            counts=np.empty((settings.capacity, *shape), np.int16),
             services=services,
         )
-        self._buffer = RowBuffer(width)
+        self._describe, self._buffer = describe, RowBuffer(width)
+        self._finished = np.empty((len(self._buffer.picks), *shape), np.int16)
+
+    @property
+    def evictions(self) -> int:
+        """How often a host, service or pair lost its history for lack of room (`flows.window_capacity`)."""
+        return int(self._history.evictions[0])
 
     def extract(self, step: Step) -> Rows:
-        return self._buffer.first(
-            self._kernel(self._history, step.looks, self._buffer.values, self._buffer.picks), step
-        )
+        picks = self._buffer.picks
+        count = _track(self._history, step.looks, picks, self._finished)
+        counts = self._finished.view(_COUNTS)[..., 0]
+        self._describe(step.looks, picks[:count], counts, self._history.services, self._buffer.values)
+        return self._buffer.first(count, step)
 
     def reset(self) -> None:
         self._history.buckets.fill(0)
         self._history.total.fill(0)
 
-    @staticmethod
-    def _kernel(history: History, looks: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> int:
-        raise NotImplementedError
+
+@kernel
+def _track(history: History, looks: np.ndarray, picks: np.ndarray, finished: np.ndarray) -> int:
+    """Record the flows that begin. For each that ends, write its index to `picks` and its counts to `finished`."""
+    count = 0
+    for number in range(len(looks)):
+        look = looks[number]
+        counts = history.counts[look["slot"]]
+        if look["event"] & FIRST:
+            _take_surveys(history, _record_start(history, look), counts)
+        if look["event"] & FINAL:
+            _record_end(history, look)
+            for survey in range(counts.shape[0]):
+                for field in range(counts.shape[1]):
+                    finished[count, survey, field] = counts[survey, field]
+            picks[count] = number
+            count += 1
+    return count
+
+
+@inlined
+def _take_surveys(history: History, current: Record, counts: np.ndarray) -> None:
+    for number in range(len(history.surveys)):
+        among, limit, span = history.surveys[number, 0], history.surveys[number, 1], history.surveys[number, 2]
+        if among == OTHER_HOSTS:
+            _survey_other_hosts(history, current, limit - counts[number - 1, _ALL], counts[number])
+        else:
+            _survey(history, current, among, limit, span, counts[number])
 
 
 @subroutine
-def record_start(history: History, look: Record) -> Record:
+def _record_start(history: History, look: Record) -> Record:
     history.total[0] += 1
     number = history.numbers[look["slot"]] = history.total[0]
     connection, client, address = history.ring[number % _REMEMBERED], look["client"], look["address"]
@@ -120,12 +187,14 @@ def record_start(history: History, look: Record) -> Record:
     connection["host"] = host = mix(mix(look["zone"], address[1 - client, 0]), address[1 - client, 1])
     connection["source"] = source = mix(mix(look["zone"], address[client, 0]), address[client, 1])
     connection["service"] = service = service_of(look, history.services)
-    # Never having closed is an error in these data sets, but it is too early to say that of a running connection.
+    # The data sets count a connection that never closed as a SYN error. One that is still running may yet close.
     state = state_of(look)
     connection["error"] = NO_ERROR if S1 <= state <= S3 and not look["event"] & FINAL else error_of(state)
     keys = (host, mix(np.uint64(SERVICE << 40), service), mix(host, source), mix(host, service))
     for chain in range(len(keys)):
-        slot, new, _ = claim(history.buckets, keys[chain])
+        slot, new, taken = claim(history.buckets, keys[chain])
+        # Replacing a key loses nothing if all its connections have already left the ring.
+        history.evictions[0] += taken and history.latest[slot] >= _oldest(history)
         set_rank(history.buckets, slot, look["due"])
         before, history.latest[slot] = (0 if new else history.latest[slot]), number
         if chain != _HOST_AND_SERVICE:
@@ -136,16 +205,15 @@ def record_start(history: History, look: Record) -> Record:
 
 
 @inlined
-def record_end(history: History, look: Record) -> int:
-    """Returns the connection's kind of error, now that it is known."""
-    error, number = error_of(state_of(look)), history.numbers[look["slot"]]
+def _record_end(history: History, look: Record) -> None:
+    """Store the connection's kind of error, now that it is known."""
+    number = history.numbers[look["slot"]]
     if number >= _oldest(history):
-        history.ring[number % _REMEMBERED]["error"] = error
-    return error
+        history.ring[number % _REMEMBERED]["error"] = error_of(state_of(look))
 
 
 @subroutine
-def survey(history: History, current: Record, chain: int, limit: int, span: int, counts: np.ndarray) -> None:
+def _survey(history: History, current: Record, chain: int, limit: int, span: int, counts: np.ndarray) -> None:
     """Count up to `limit` earlier connections on a chain that began within `span` of the current one."""
     number, oldest, since = current["before"][chain], _oldest(history), current["start"] - span
     plain = joint = 0
@@ -159,7 +227,7 @@ def survey(history: History, current: Record, chain: int, limit: int, span: int,
 
 
 @subroutine
-def survey_other_hosts(history: History, current: Record, limit: int, counts: np.ndarray) -> None:
+def _survey_other_hosts(history: History, current: Record, limit: int, counts: np.ndarray) -> None:
     """Count the latest `limit` connections to other hosts."""
     number, oldest = history.total[0] - 1, _oldest(history)
     plain = joint = 0
@@ -179,14 +247,14 @@ def _oldest(history: History) -> int:
 
 @inlined
 def _count(current: Record, earlier: Record, plain: int, joint: int) -> tuple[int, int]:
-    likeness = np.uint64(
+    match_bits = np.uint64(
         16 * earlier["error"]
         + 8 * earlier["repeated"]
         + 4 * (earlier["source_port"] == current["source_port"])
         + 2 * (earlier["source"] == current["source"])
         + (earlier["service"] == current["service"])
     )
-    return plain + _INCREMENTS[likeness, 0], joint + _INCREMENTS[likeness, 1]
+    return plain + _INCREMENTS[match_bits, 0], joint + _INCREMENTS[match_bits, 1]
 
 
 @inlined

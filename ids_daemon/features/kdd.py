@@ -12,34 +12,13 @@ from ids_daemon.features.connection import (
     RSTRH,
     STATES,
     SYN_ERROR,
+    error_of,
     protocol_of,
     service_of,
     state_of,
 )
 from ids_daemon.features.definition import Columns
-from ids_daemon.features.history import (
-    ALL,
-    ANY_TIME,
-    DISTINCT,
-    HOST,
-    RECENT,
-    REJECT_ERRORS,
-    SAME_PORT,
-    SAME_SERVICE,
-    SERVICE,
-    SERVICE_HOSTS,
-    SERVICE_REJECT_ERRORS,
-    SERVICE_SYN_ERRORS,
-    SYN_ERRORS,
-    History,
-    HistoryExtractor,
-    rate,
-    record_end,
-    record_start,
-    survey,
-    survey_other_hosts,
-)
-from ids_daemon.flows.record import FINAL, FIRST
+from ids_daemon.features.history import HOST, OTHER_HOSTS, RECENT, SERVICE, HistoryExtractor, Survey, rate
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.jit import inlined, kernel
 
@@ -77,28 +56,19 @@ _HOST_SRV_SERROR = COLUMNS.add("dst_host_srv_serror_rate", "share", "The same, o
 _HOST_RERROR = COLUMNS.add("dst_host_rerror_rate", "share", "As `rerror_rate`, of `dst_host_count`.")
 _HOST_SRV_RERROR = COLUMNS.add("dst_host_srv_rerror_rate", "share", "The same, of `dst_host_srv_count`.")
 
-_RECENT_LIMIT, _HOST_LIMIT = 511, 255
+# The limits are 511 and 255 with the connection itself, which a survey leaves out.
+_SURVEYS = (Survey(HOST, 510, RECENT), Survey(SERVICE, 510, RECENT), Survey(HOST, 254), Survey(OTHER_HOSTS, 254))
 _RECENT_HOST, _RECENT_SERVICE, _THIS_HOST, _OTHER_HOSTS = range(4)
 
 
 @kernel
-def _extract(history: History, looks: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> int:
-    count = 0
-    for number in range(len(looks)):
-        look = looks[number]
-        surveys = history.surveys[look["slot"]]
-        if look["event"] & FIRST:
-            current = record_start(history, look)
-            survey(history, current, HOST, _RECENT_LIMIT - 1, RECENT, surveys[_RECENT_HOST])
-            survey(history, current, SERVICE, _RECENT_LIMIT - 1, RECENT, surveys[_RECENT_SERVICE])
-            survey(history, current, HOST, _HOST_LIMIT - 1, ANY_TIME, surveys[_THIS_HOST])
-            survey_other_hosts(history, current, _HOST_LIMIT - 1 - surveys[_THIS_HOST, ALL], surveys[_OTHER_HOSTS])
-        if look["event"] & FINAL:
-            _describe_connection(look, history.services, rows[count])
-            _describe_history(surveys, record_end(history, look), rows[count])
-            picks[count] = number
-            count += 1
-    return count
+def _describe_all(
+    looks: np.ndarray, picks: np.ndarray, counts: np.ndarray, services: np.ndarray, rows: np.ndarray
+) -> None:
+    for number in range(len(picks)):
+        look = looks[picks[number]]
+        _describe_connection(look, services, rows[number])
+        _describe_history(counts[number], error_of(state_of(look)), rows[number])
 
 
 @inlined
@@ -119,37 +89,39 @@ def _describe_history(surveys: np.ndarray, error: int, row: np.ndarray) -> None:
     syn, reject = int(error == SYN_ERROR), int(error == REJECT_ERROR)
 
     counts = surveys[_RECENT_HOST]
-    row[_COUNT] = total = counts[ALL] + 1
-    row[_SERROR], row[_RERROR] = rate(counts[SYN_ERRORS] + syn, total), rate(counts[REJECT_ERRORS] + reject, total)
-    row[_SAME_SRV], row[_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts[DISTINCT], total)
+    row[_COUNT] = total = counts["all"] + 1
+    row[_SERROR], row[_RERROR] = rate(counts["syn_errors"] + syn, total), rate(counts["reject_errors"] + reject, total)
+    row[_SAME_SRV], row[_DIFF_SRV] = rate(counts["same_service"] + 1, total), _variety(counts["distinct"], total)
 
     counts = surveys[_RECENT_SERVICE]
-    row[_SRV_COUNT] = total = counts[ALL] + 1
-    row[_SRV_SERROR] = rate(counts[SYN_ERRORS] + syn, total)
-    row[_SRV_RERROR] = rate(counts[REJECT_ERRORS] + reject, total)
-    row[_SRV_DIFF_HOST] = _variety(counts[DISTINCT], total)
+    row[_SRV_COUNT] = total = counts["all"] + 1
+    row[_SRV_SERROR] = rate(counts["syn_errors"] + syn, total)
+    row[_SRV_RERROR] = rate(counts["reject_errors"] + reject, total)
+    row[_SRV_DIFF_HOST] = _variety(counts["distinct"], total)
 
     counts = surveys[_THIS_HOST]
-    row[_HOST_COUNT] = total = counts[ALL] + 1
-    row[_HOST_SERROR] = rate(counts[SYN_ERRORS] + syn, total)
-    row[_HOST_RERROR] = rate(counts[REJECT_ERRORS] + reject, total)
-    row[_HOST_SAME_SRV], row[_HOST_DIFF_SRV] = rate(counts[SAME_SERVICE] + 1, total), _variety(counts[DISTINCT], total)
-    row[_HOST_SAME_PORT] = rate(counts[SAME_PORT] + 1, total)
+    row[_HOST_COUNT] = total = counts["all"] + 1
+    row[_HOST_SERROR] = rate(counts["syn_errors"] + syn, total)
+    row[_HOST_RERROR] = rate(counts["reject_errors"] + reject, total)
+    row[_HOST_SAME_SRV], row[_HOST_DIFF_SRV] = (
+        rate(counts["same_service"] + 1, total),
+        _variety(counts["distinct"], total),
+    )
+    row[_HOST_SAME_PORT] = rate(counts["same_port"] + 1, total)
 
     others = surveys[_OTHER_HOSTS]
-    row[_HOST_SRV_COUNT] = total = counts[SAME_SERVICE] + others[SAME_SERVICE] + 1
-    row[_HOST_SRV_SERROR] = rate(counts[SERVICE_SYN_ERRORS] + others[SERVICE_SYN_ERRORS] + syn, total)
-    row[_HOST_SRV_RERROR] = rate(counts[SERVICE_REJECT_ERRORS] + others[SERVICE_REJECT_ERRORS] + reject, total)
-    row[_HOST_DIFF_HOST] = _variety(others[SERVICE_HOSTS], total)
+    row[_HOST_SRV_COUNT] = total = counts["same_service"] + others["same_service"] + 1
+    row[_HOST_SRV_SERROR] = rate(counts["service_syn_errors"] + others["service_syn_errors"] + syn, total)
+    row[_HOST_SRV_RERROR] = rate(counts["service_reject_errors"] + others["service_reject_errors"] + reject, total)
+    row[_HOST_DIFF_HOST] = _variety(others["service_hosts"], total)
 
 
 @inlined
 def _variety(other_values: int, total: int) -> float:
+    """Distinct values, this connection's included, over `total`. KDD'99 gives 0 if there is only one."""
     return rate(other_values + 1, total) if other_values else 0.0
 
 
 class KddExtractor(HistoryExtractor):
-    _kernel = staticmethod(_extract)
-
     def __init__(self, settings: FlowSettings) -> None:
-        super().__init__(settings, KDD_SERVICE_TABLE, len(COLUMNS.features))
+        super().__init__(settings, len(COLUMNS.features), KDD_SERVICE_TABLE, _SURVEYS, _describe_all)

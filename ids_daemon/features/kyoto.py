@@ -13,27 +13,7 @@ from ids_daemon.features.connection import (
     state_of,
 )
 from ids_daemon.features.definition import Columns
-from ids_daemon.features.history import (
-    ALL,
-    ANY_TIME,
-    HOST,
-    PAIR,
-    RECENT,
-    SAME_SERVICE,
-    SAME_SOURCE,
-    SERVICE,
-    SERVICE_SYN_ERRORS,
-    SOURCE_SAME_PORT,
-    SOURCE_SYN_ERRORS,
-    SYN_ERRORS,
-    History,
-    HistoryExtractor,
-    rate,
-    record_end,
-    record_start,
-    survey,
-)
-from ids_daemon.flows.record import FINAL, FIRST
+from ids_daemon.features.history import HOST, PAIR, RECENT, SERVICE, HistoryExtractor, Survey, rate
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.jit import inlined, kernel
 
@@ -54,27 +34,16 @@ _HOST_SRV_SERROR = COLUMNS.add("dst_host_srv_serror_rate", "share", "The same, o
 _FLAG = COLUMNS.add("flag", "name", "How the connection opened and ended.", STATES)
 _PROTOCOL = COLUMNS.add("protocol", "name", "The transport protocol.", PROTOCOLS)
 
-_LIMIT = 100
+_SURVEYS = (Survey(PAIR, 100, RECENT), Survey(SERVICE, 100, RECENT), Survey(HOST, 100))
 _RECENT_PAIR, _RECENT_SERVICE, _THIS_HOST = range(3)
 
 
 @kernel
-def _extract(history: History, looks: np.ndarray, rows: np.ndarray, picks: np.ndarray) -> int:
-    count = 0
-    for number in range(len(looks)):
-        look = looks[number]
-        surveys = history.surveys[look["slot"]]
-        if look["event"] & FIRST:
-            current = record_start(history, look)
-            survey(history, current, PAIR, _LIMIT, RECENT, surveys[_RECENT_PAIR])
-            survey(history, current, SERVICE, _LIMIT, RECENT, surveys[_RECENT_SERVICE])
-            survey(history, current, HOST, _LIMIT, ANY_TIME, surveys[_THIS_HOST])
-        if look["event"] & FINAL:
-            record_end(history, look)
-            _describe(look, history.services, surveys, rows[count])
-            picks[count] = number
-            count += 1
-    return count
+def _describe_all(
+    looks: np.ndarray, picks: np.ndarray, counts: np.ndarray, services: np.ndarray, rows: np.ndarray
+) -> None:
+    for number in range(len(picks)):
+        _describe(looks[picks[number]], services, counts[number], rows[number])
 
 
 @inlined
@@ -83,17 +52,15 @@ def _describe(look: Record, services: np.ndarray, surveys: np.ndarray, row: np.n
     row[_SERVICE], row[_FLAG], row[_PROTOCOL] = service_of(look, services), state_of(look), protocol_of(look)
     row[_SRC_BYTES], row[_DST_BYTES] = look["payload"][look["client"]], look["payload"][1 - look["client"]]
     pair, service, host = surveys[_RECENT_PAIR], surveys[_RECENT_SERVICE], surveys[_THIS_HOST]
-    row[_COUNT] = pair[ALL]
-    row[_SAME_SRV], row[_SERROR] = rate(pair[SAME_SERVICE], pair[ALL]), rate(pair[SYN_ERRORS], pair[ALL])
-    row[_SRV_SERROR] = rate(service[SYN_ERRORS], service[ALL])
-    row[_HOST_COUNT], row[_HOST_SRV_COUNT] = host[SAME_SOURCE], host[SAME_SERVICE]
-    row[_HOST_SAME_PORT] = rate(host[SOURCE_SAME_PORT], host[SAME_SOURCE])
-    row[_HOST_SERROR] = rate(host[SOURCE_SYN_ERRORS], host[SAME_SOURCE])
-    row[_HOST_SRV_SERROR] = rate(host[SERVICE_SYN_ERRORS], host[SAME_SERVICE])
+    row[_COUNT] = pair["all"]
+    row[_SAME_SRV], row[_SERROR] = rate(pair["same_service"], pair["all"]), rate(pair["syn_errors"], pair["all"])
+    row[_SRV_SERROR] = rate(service["syn_errors"], service["all"])
+    row[_HOST_COUNT], row[_HOST_SRV_COUNT] = host["same_source"], host["same_service"]
+    row[_HOST_SAME_PORT] = rate(host["source_same_port"], host["same_source"])
+    row[_HOST_SERROR] = rate(host["source_syn_errors"], host["same_source"])
+    row[_HOST_SRV_SERROR] = rate(host["service_syn_errors"], host["same_service"])
 
 
 class KyotoExtractor(HistoryExtractor):
-    _kernel = staticmethod(_extract)
-
     def __init__(self, settings: FlowSettings) -> None:
-        super().__init__(settings, KYOTO_SERVICE_TABLE, len(COLUMNS.features))
+        super().__init__(settings, len(COLUMNS.features), KYOTO_SERVICE_TABLE, _SURVEYS, _describe_all)

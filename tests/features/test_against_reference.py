@@ -13,34 +13,34 @@ ENDINGS = ("", ">FA", "<FA", ">FA <FA >A", "<FA >FA <A", ">R", "<RA")
 SERVICES = [(TCP, 80)] * 8 + [(TCP, 22), (TCP, 25), (TCP, 50_000), (TCP, 999), (UDP, 53), (UDP, 999), (ICMP, 0)]
 
 
-def script(dice, protocol):
+def script(rng, protocol):
     def data(flags):
-        turns = [(dice.choice("<>"), dice.randint(1, 7)) for _ in range(dice.randint(0, 3))]
-        sizes = (0, 1, dice.randint(2, 1_400), 1_400)
-        return " ".join(f"{side}{dice.choice(flags)}:{dice.choice(sizes)}" for side, n in turns for _ in range(n))
+        turns = [(rng.choice("<>"), rng.randint(1, 7)) for _ in range(rng.randint(0, 3))]
+        sizes = (0, 1, rng.randint(2, 1_400), 1_400)
+        return " ".join(f"{side}{rng.choice(flags)}:{rng.choice(sizes)}" for side, n in turns for _ in range(n))
 
     if protocol != TCP:
-        return f">:{dice.randint(0, 99)} {data([''])}"
-    opening = dice.choice(list(OPENINGS))
-    return f"{opening} {data(['A', 'PA', 'PAU', 'AE', 'AC'])} {dice.choice(ENDINGS)}" if OPENINGS[opening] else opening
+        return f">:{rng.randint(0, 99)} {data([''])}"
+    opening = rng.choice(list(OPENINGS))
+    return f"{opening} {data(['A', 'PA', 'PAU', 'AE', 'AC'])} {rng.choice(ENDINGS)}" if OPENINGS[opening] else opening
 
 
 def generate(seed, count, seconds, gaps):
     """Conversations that begin at distinct times, most of them to one busy host."""
-    dice, packets, used = random.Random(seed), [], set()
-    for time in dice.sample(range(seconds * SECOND), count):
-        protocol, dport = dice.choice(SERVICES)
-        network = "2001:db8::" if protocol != ICMP and dice.random() < 0.1 else "192.0.2."
-        src, dst = f"{network}{dice.randint(1, 9)}", f"{network}{dice.choice([50] * 12 + [51, 52, 53])}"
-        sport = 8 if protocol == ICMP else dice.randint(2_000, 2_099)
+    rng, packets, used = random.Random(seed), [], set()
+    for time in rng.sample(range(seconds * SECOND), count):
+        protocol, dport = rng.choice(SERVICES)
+        network = "2001:db8::" if protocol != ICMP and rng.random() < 0.1 else "192.0.2."
+        src, dst = f"{network}{rng.randint(1, 9)}", f"{network}{rng.choice([50] * 12 + [51, 52, 53])}"
+        sport = 8 if protocol == ICMP else rng.randint(2_000, 2_099)
         if (key := (protocol, src, dst, sport, dport)) in used:
             continue
         used.add(key)
         for packet in conversation(
-            script(dice, protocol), src=src, dst=dst, sport=sport, dport=dport, protocol=protocol
+            script(rng, protocol), src=src, dst=dst, sport=sport, dport=dport, protocol=protocol
         ):
-            packets.append(replace(packet, time=time, window=dice.randint(0, 65_535), options=dice.choice([0, 12, 20])))
-            time += dice.choice(gaps)
+            packets.append(replace(packet, time=time, window=rng.randint(0, 65_535), options=rng.choice([0, 12, 20])))
+            time += rng.choice(gaps)
     packets.sort(key=lambda packet: packet.time)
     return [*packets, udp(packets[-1].time + SECOND, dport=999)]  # By then every connection has had its first look.
 
