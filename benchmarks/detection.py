@@ -4,7 +4,6 @@ FOLDS is the folder that `models/build_default.py --keep-folds` filled. Generate
 training nor the choice of settings has used.
 """
 
-import argparse
 import json
 import statistics
 from collections.abc import Iterator
@@ -12,8 +11,9 @@ from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from checks import LAB_LABELS, Checks, run_checks
 
-from ids_daemon import simulation as scenarios
+from ids_daemon import simulation
 from ids_daemon.capture.records import REAL, SECOND, SYN
 from ids_daemon.detect.settings import PRIVATE_RANGES, DetectionSettings, Network
 from ids_daemon.engine import Engine
@@ -21,10 +21,10 @@ from ids_daemon.features import sensor_flow
 from ids_daemon.model.classes import LOWEST_SEVERITY
 from ids_daemon.model.file import Model, load_model
 from ids_daemon.training.captures.evaluation import Outcome, describe, replay_all, summarise
+from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.labelled import LabelledTraffic, from_scenario
-from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.mixing import busiest, mixed, packets_of, renamed
-from ids_daemon.training.captures.rows import as_dataset, draw_samples
+from ids_daemon.training.captures.rows import as_dataset, draw_rows
 from ids_daemon.training.fitting import train_model
 
 SEED = 7_003
@@ -49,26 +49,26 @@ def mixtures(captures: list[LabelledTraffic], folds: Path) -> None:
 
 
 def _background(packets: int, seconds: float, seed: int) -> np.ndarray:
-    parts: list[scenarios.Scenario] = []
+    parts: list[simulation.Scenario] = []
     for step, kind in enumerate(cycle(_BACKGROUNDS)):
         if sum(part.packets.size for part in parts) >= packets:
             break
-        parts.append(scenarios.ordinary(kind, seed + step, seconds, max_packets=packets / 3, keep_duration=True))
-    return packets_of(from_scenario(scenarios.merge(*parts)))
+        parts.append(simulation.ordinary(kind, seed + step, seconds, max_packets=packets / 3, keep_duration=True))
+    return packets_of(from_scenario(simulation.merge(*parts)))
 
 
 def look_alikes(model: Model) -> None:
     """An hour of each kind of ordinary traffic."""
-    hours = (from_scenario(scenarios.ordinary(kind, SEED, 3_600)) for kind in scenarios.ORDINARY)
+    hours = (from_scenario(simulation.ordinary(kind, SEED, 3_600)) for kind in simulation.ORDINARY)
     outcomes = replay_all(model, hours)
     print(f"{len(outcomes)} kinds, {min(outcome.seconds for outcome in outcomes):.0f} s the shortest")
     print(describe(summarise(outcomes)))
 
 
 def _generated_attacks(runs: int) -> Iterator[LabelledTraffic]:
-    for kind in scenarios.ATTACKS:
+    for kind in simulation.ATTACKS:
         for seed in range(SEED, SEED + runs):
-            yield from_scenario((scenarios.attack_in_traffic if seed % 2 else scenarios.attack)(kind, seed))
+            yield from_scenario((simulation.attack_in_traffic if seed % 2 else simulation.attack)(kind, seed))
 
 
 def generated(model: Model) -> None:
@@ -91,7 +91,7 @@ def delays(captures: list[LabelledTraffic], folds: Path) -> None:
 
 
 def public_server(model: Model) -> None:
-    day = scenarios.public_server_day(SEED)
+    day = simulation.public_server_day(SEED)
     home = DetectionSettings(home_networks=[Network(text) for text in (day.server, *PRIVATE_RANGES)])
     alerts = [i for i in Engine(model, detection=home).run(from_scenario(day).read()) if i.status == "opened"]
     serious = [alert for alert in alerts if alert.severity < LOWEST_SEVERITY]
@@ -102,8 +102,8 @@ def public_server(model: Model) -> None:
 
 def ablation(captures: list[LabelledTraffic]) -> None:
     """Smaller models that saw no public capture at all, with one part taken away."""
-    lab = read_label_tables([Path(__file__).parent.parent / "models/lab/recordings/labels.tsv"])
-    recorded, drawn = draw_samples(lab, "sensor", 0, _ABLATION_RUNS)
+    lab = read_label_tables([LAB_LABELS])
+    recorded, drawn = draw_rows(lab, "sensor", 0, _ABLATION_RUNS)
     dataset = as_dataset(recorded + drawn, "sensor")
     variants = {
         "whole": (dataset, {}),
@@ -112,7 +112,7 @@ def ablation(captures: list[LabelledTraffic]) -> None:
     }
     for name, (rows, settings) in variants.items():
         model = train_model(rows, settings=settings)
-        ordinary = (from_scenario(scenarios.ordinary(kind, SEED, 900, 20_000)) for kind in scenarios.ORDINARY)
+        ordinary = (from_scenario(simulation.ordinary(kind, SEED, 900, 20_000)) for kind in simulation.ORDINARY)
         made = replay_all(model, _generated_attacks(3)) + replay_all(model, ordinary)
         print(f"{name}: public {_line(replay_all(model, captures))}; generated {_line(made)}")
 
@@ -122,26 +122,16 @@ def _line(outcomes: list[Outcome]) -> str:
     return figures.format(**summarise(outcomes))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("labels", type=Path)
-    parser.add_argument("folds", type=Path)
-    parser.add_argument("checks", nargs="*")
-    parser.add_argument("--model", default="default")
-    arguments = parser.parse_args()
-    captures, model = read_label_tables([arguments.labels]), load_model(arguments.model)
-    checks = {
-        "mixtures": lambda: mixtures(captures, arguments.folds),
+def _checks(captures: list[LabelledTraffic], model: Model, folds: Path) -> Checks:
+    return {
+        "mixtures": lambda: mixtures(captures, folds),
         "look-alikes": lambda: look_alikes(model),
         "generated": lambda: generated(model),
-        "delays": lambda: delays(captures, arguments.folds),
+        "delays": lambda: delays(captures, folds),
         "public-server": lambda: public_server(model),
         "ablation": lambda: ablation(captures),
     }
-    for name in arguments.checks or checks:
-        print(f"\n== {name}", flush=True)
-        checks[name]()
 
 
 if __name__ == "__main__":
-    main()
+    run_checks(__doc__, _checks, "folds")

@@ -16,9 +16,9 @@ from ids_daemon.capture.file import CaptureFile
 from ids_daemon.engine import Engine
 from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
-from ids_daemon.training.benchmark.comparisons import CLAIMS
+from ids_daemon.training.benchmark.plan import CLAIMS
 from ids_daemon.training.captures.evaluation import replay_all, summarise
-from ids_daemon.training.captures.labels import read_label_tables
+from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.rows import labelled_rows
 from ids_daemon.training.fitting import train_model
 

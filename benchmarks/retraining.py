@@ -1,11 +1,10 @@
 """Measure `learn`: python benchmarks/retraining.py LABELS.tsv [CHECK...]"""
 
-import argparse
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
+from checks import LAB_LABELS, Checks, run_checks
 
 from ids_daemon.capture.records import SECOND, Batch
 from ids_daemon.config import Config
@@ -14,10 +13,10 @@ from ids_daemon.engine import Engine
 from ids_daemon.model.file import Model, load_model
 from ids_daemon.simulation import attack, merge, office, shifted
 from ids_daemon.training.captures.evaluation import replay_all, summarise
+from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.labelled import LabelledTraffic, from_scenario
-from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.captures.mixing import batches_of, mixed, packets_of
-from ids_daemon.training.captures.rows import as_dataset, draw_samples
+from ids_daemon.training.captures.rows import as_dataset, draw_rows
 from ids_daemon.training.fitting import train_model
 from ids_daemon.training.site.learn import learn
 from ids_daemon.training.site.ordinary import sample_captures
@@ -74,7 +73,7 @@ def halves(captures: list[LabelledTraffic], base: Model) -> None:
 
 def unknown_classes(captures: list[LabelledTraffic], base: Model) -> None:
     """Train without one class, learn a site, and mix that class's captures into the site's later traffic."""
-    lab = read_label_tables([Path(__file__).parent.parent / "models/lab/recordings/labels.tsv"])
+    lab = read_label_tables([LAB_LABELS])
     week = from_scenario(office.office_days(SEED, range(7)))
     sites = {"office": ([packets_of(week)], packets_of(from_scenario(office.office_day(SEED, 8))))}
     for source, own in _sites(captures, base).items():
@@ -82,7 +81,7 @@ def unknown_classes(captures: list[LabelledTraffic], base: Model) -> None:
         sites[source] = earlier, max(later, key=len)
     for label in base.manifest.class_names[1:]:
         others = [capture for capture in lab if all(known.label != label for known in capture.attacks)]
-        recorded, generated = draw_samples(others, "sensor", 0, _LEFT_OUT_RUNS)
+        recorded, generated = draw_rows(others, "sensor", 0, _LEFT_OUT_RUNS)
         blind = train_model(as_dataset(recorded + generated, "sensor"))
         attacks = [c for c in captures if c.attacks and c.attacks[0].label == label and not c.attacks[0].faint]
         found = {"nothing learned": summarise(replay_all(blind, attacks))["found"]}
@@ -112,22 +111,13 @@ def weeks(base: Model) -> None:
             print(f"  false: {incident.label} from {incident.flow.src_ip}: {incident.explanation}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("labels", type=Path)
-    parser.add_argument("checks", nargs="*")
-    parser.add_argument("--model", default="default")
-    arguments = parser.parse_args()
-    captures, base = read_label_tables([arguments.labels]), load_model(arguments.model)
-    checks = {
+def _checks(captures: list[LabelledTraffic], base: Model) -> Checks:
+    return {
         "halves": lambda: halves(captures, base),
         "unknown-classes": lambda: unknown_classes(captures, base),
         "weeks": lambda: weeks(base),
     }
-    for name in arguments.checks or checks:
-        print(f"\n== {name}", flush=True)
-        checks[name]()
 
 
 if __name__ == "__main__":
-    main()
+    run_checks(__doc__, _checks)

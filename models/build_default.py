@@ -18,8 +18,8 @@ from ids_daemon.methods.dataset import source_file
 from ids_daemon.model.file import save_model
 from ids_daemon.model.manifest import Card
 from ids_daemon.training.captures.evaluation import describe, replay_all, summarise
-from ids_daemon.training.captures.labels import read_label_tables
-from ids_daemon.training.captures.rows import as_dataset, draw_samples
+from ids_daemon.training.captures.label_table import read_label_tables
+from ids_daemon.training.captures.rows import as_dataset, draw_rows
 from ids_daemon.training.fitting import train_model
 
 HERE = Path(__file__).parent
@@ -56,15 +56,15 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
 
     public, lab = (read_label_tables([table]) for table in (arguments.labels, LAB_LABELS))
-    recorded, generated = draw_samples(public + lab, "sensor", arguments.seed, SCENARIO_RUNS)
-    files = [source_file(c.path, len(sample.rows)) for c, sample in zip(public + lab, recorded, strict=True) if c.path]
+    recorded, generated = draw_rows(public + lab, "sensor", arguments.seed, SCENARIO_RUNS)
+    files = [source_file(c.path, len(part.rows)) for c, part in zip(public + lab, recorded, strict=True) if c.path]
     model = train_model(as_dataset(recorded + generated, "sensor", files), seed=arguments.seed, name="default")
 
     sizes = Counter(capture.source for capture in public for _ in range(1 + 1_000 * len(capture.attacks)))
     outcomes, held_out = [], {}
     for number, sources in enumerate(deal(sizes, arguments.folds)):
         logging.info("without %s", ", ".join(sources))
-        kept = [sample for sample in recorded if sample.source not in sources]
+        kept = [part for part in recorded if part.source not in sources]
         fold = train_model(as_dataset(kept + generated, "sensor"), seed=arguments.seed, name=f"fold-{number}")
         outcomes += replay_all(fold, [capture for capture in public if capture.source in sources])
         held_out |= dict.fromkeys(sources, f"fold-{number}.model")

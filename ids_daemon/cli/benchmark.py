@@ -77,9 +77,9 @@ def command(
     import msgspec
 
     from ids_daemon.files import whole_output
+    from ids_daemon.training.benchmark.figures import describe
     from ids_daemon.training.benchmark.report import benchmark_page
-    from ids_daemon.training.benchmark.results import run_benchmark
-    from ids_daemon.training.benchmark.table import describe
+    from ids_daemon.training.benchmark.runs import run_benchmark
     from ids_daemon.training.tables.reader import read_dataset
 
     request = Request(chosen, range(seed, seed + seeds), protocol != "official", protocol != "paper", compare)

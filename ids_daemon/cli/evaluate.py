@@ -43,7 +43,7 @@ def command(model_name: str, data: tuple[Path, ...], json_name: str | None, repo
             run = result = evaluate_dataset(model, dataset)
         description = describe(result)
         if report:
-            from ids_daemon.training.benchmark.measures import measure
+            from ids_daemon.training.benchmark.runs import measure
 
             run = measure(model, dataset)
     if json_name:

@@ -1,4 +1,4 @@
-"""What the estimators of this package share: scikit-learn's input checks, written once."""
+"""What the estimators of this package share: scikit-learn's input checks, and the attack threshold."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -16,6 +16,15 @@ FLOATS = (np.float64, np.float32)
 
 def column_mask(columns: Sequence[int], X: np.ndarray) -> np.ndarray:
     return np.isin(np.arange(X.shape[1]), columns)
+
+
+def apply_threshold(probabilities: np.ndarray, normal: int, threshold: float) -> None:
+    """Overwrite the `normal` column, so that argmax picks an attack exactly where the attacks reach `threshold`.
+
+    The comparison is in float32, as the scorer's is.
+    """
+    flagged = (1 - probabilities[:, normal]).astype(np.float32) >= np.float32(threshold)
+    probabilities[:, normal] = np.where(flagged, -1, 2)
 
 
 class Supervised(BaseEstimator):

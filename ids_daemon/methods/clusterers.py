@@ -35,13 +35,13 @@ class CentroidClusterer(ClusterMixin, BaseEstimator):
         return pairwise_distances_argmin(X.astype(float, copy=False), self.cluster_centers_)
 
 
-def random_rows(X: np.ndarray, count: int, random: np.random.RandomState) -> np.ndarray:
+def random_rows(X: np.ndarray, count: int, rng: np.random.RandomState) -> np.ndarray:
     """At most `count` of the rows, in double precision."""
-    return X[random.permutation(len(X))[:count]].astype(float)
+    return X[rng.permutation(len(X))[:count]].astype(float)
 
 
 class WeightedKMeans(CentroidClusterer):
-    """The best of `restarts` runs on a sample of `max_rows`, where a record weighs (1 / its class's size) ** `balance`.
+    """The best of `restarts` runs on a subset of `max_rows`, where a record weighs (1 / its class's size) ** `balance`.
 
     So at a `balance` of 1 all classes pull equally on the centroids. At 0, or without labels, it is plain k-means.
     """
@@ -62,12 +62,12 @@ class WeightedKMeans(CentroidClusterer):
 
     def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
         X = validate_data(self, X, dtype=FLOATS)
-        random = check_random_state(self.random_state)
+        rng = check_random_state(self.random_state)
         weights = np.ones(len(X)) if y is None else compute_sample_weight("balanced", np.asarray(y)) ** self.balance
-        # Heavy records are all drawn. A light one is drawn by chance, and then also weighs for those passed over.
+        # Heavy records are always drawn. A light one is drawn by chance, and its weight is scaled up to compensate.
         chance = inclusion_chances(weights, self.max_rows)
-        drawn = random.rand(len(X)) < chance
-        kmeans = KMeans(min(self.n_clusters, drawn.sum()), n_init=self.restarts, random_state=random)
+        drawn = rng.rand(len(X)) < chance
+        kmeans = KMeans(min(self.n_clusters, drawn.sum()), n_init=self.restarts, random_state=rng)
         kmeans.fit(X[drawn].astype(float), sample_weight=(weights / chance)[drawn])
         self.cluster_centers_ = kmeans.cluster_centers_
         self.labels_ = self._nearest(X)
@@ -75,7 +75,7 @@ class WeightedKMeans(CentroidClusterer):
 
 
 class SeededKMeans(CentroidClusterer):
-    """One run of k-means on a sample of `max_rows`, from the centres of `start`, or else from random rows."""
+    """One run of k-means on a subset of `max_rows`, from the centres of `start`, or else from random rows."""
 
     def __init__(
         self, n_clusters: int = 5, start: BaseEstimator | None = None, max_rows: int = 20_000, random_state: Seed = None
@@ -87,19 +87,19 @@ class SeededKMeans(CentroidClusterer):
 
     def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
         X = validate_data(self, X, dtype=FLOATS)
-        random = check_random_state(self.random_state)
-        sample, centres = random_rows(X, self.max_rows, random), "random"
+        rng = check_random_state(self.random_state)
+        subset, centres = random_rows(X, self.max_rows, rng), "random"
         if self.start is not None:
-            self.start_ = clone(self.start).set_params(n_clusters=self.n_clusters).fit(sample)
+            self.start_ = clone(self.start).set_params(n_clusters=self.n_clusters).fit(subset)
             centres = self.start_.cluster_centers_
-        kmeans = KMeans(self.n_clusters, init=centres, n_init=1, random_state=random)
-        self.cluster_centers_ = kmeans.fit(sample).cluster_centers_
+        kmeans = KMeans(self.n_clusters, init=centres, n_init=1, random_state=rng)
+        self.cluster_centers_ = kmeans.fit(subset).cluster_centers_
         self.labels_ = self._nearest(X)
         return self
 
 
 class FuzzyCMeans(CentroidClusterer):
-    """Fuzzy c-means on a sample of `max_rows`, with the one of `fuzziness` that gives the lowest Davies-Bouldin index.
+    """Fuzzy c-means on a subset of `max_rows`, with the one of `fuzziness` that gives the lowest Davies-Bouldin index.
 
     It starts from the centres of the clusterer `start`, or else from k-means++ seeds, which makes it FCM++.
     `curve_` is the objective per row after each iteration.
@@ -123,15 +123,15 @@ class FuzzyCMeans(CentroidClusterer):
 
     def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
         X = validate_data(self, X, dtype=FLOATS)
-        random = check_random_state(self.random_state)
-        sample = random_rows(X, self.max_rows, random)
+        rng = check_random_state(self.random_state)
+        subset = random_rows(X, self.max_rows, rng)
         if self.start is None:
-            centres, _ = kmeans_plusplus(sample, self.n_clusters, random_state=random)
+            centres, _ = kmeans_plusplus(subset, self.n_clusters, random_state=rng)
         else:
-            self.start_ = clone(self.start).set_params(n_clusters=self.n_clusters).fit(sample)
+            self.start_ = clone(self.start).set_params(n_clusters=self.n_clusters).fit(subset)
             centres = self.start_.cluster_centers_
-        runs = [self._run(sample, centres, exponent) for exponent in self.fuzziness]
-        self.davies_bouldin_ = np.array([_davies_bouldin(sample, centres) for centres, _ in runs])
+        runs = [self._run(subset, centres, exponent) for exponent in self.fuzziness]
+        self.davies_bouldin_ = np.array([_davies_bouldin(subset, centres) for centres, _ in runs])
         best = int(self.davies_bouldin_.argmin())
         self.fuzziness_, (self.cluster_centers_, self.curve_) = self.fuzziness[best], runs[best]
         self.n_iter_ = len(self.curve_)
@@ -155,7 +155,7 @@ def _davies_bouldin(X: np.ndarray, centres: np.ndarray) -> float:
 
 
 class DensityCentroids(CentroidClusterer):
-    """The means of DBSCAN's clusters in a sample, at the radius that makes `core_share` of it core rows."""
+    """The means of DBSCAN's clusters in a subset, at the radius that makes `core_share` of it core rows."""
 
     def __init__(
         self, core_share: float = 0.9, min_samples: int = 10, max_rows: int = 4000, random_state: Seed = None
@@ -167,11 +167,11 @@ class DensityCentroids(CentroidClusterer):
 
     def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
         X = validate_data(self, X, dtype=FLOATS)
-        sample = random_rows(X, self.max_rows, check_random_state(self.random_state))
-        neighbours = min(self.min_samples, len(sample))
-        reach = NearestNeighbors(n_neighbors=neighbours).fit(sample).kneighbors(sample)[0][:, -1]
-        found = DBSCAN(np.quantile(reach, self.core_share) + 1e-6, min_samples=neighbours).fit_predict(sample)
-        self.cluster_centers_ = np.array([sample[found == cluster].mean(axis=0) for cluster in range(found.max() + 1)])
+        subset = random_rows(X, self.max_rows, check_random_state(self.random_state))
+        neighbours = min(self.min_samples, len(subset))
+        reach = NearestNeighbors(n_neighbors=neighbours).fit(subset).kneighbors(subset)[0][:, -1]
+        found = DBSCAN(np.quantile(reach, self.core_share) + 1e-6, min_samples=neighbours).fit_predict(subset)
+        self.cluster_centers_ = np.array([subset[found == cluster].mean(axis=0) for cluster in range(found.max() + 1)])
         self.labels_ = self._nearest(X)
         return self
 
@@ -180,7 +180,10 @@ Cost = Callable[[np.ndarray], np.ndarray]
 
 
 class CentroidSearch(CentroidClusterer):
-    """A solution is all centroids end to end, and starts as random rows. `curve_` is the best cost per iteration."""
+    """A population search on the k-means objective. `curve_` is the best cost after each iteration.
+
+    A solution is all centroids concatenated into one vector, and starts as random rows.
+    """
 
     n_clusters: int
     population: int
@@ -189,19 +192,19 @@ class CentroidSearch(CentroidClusterer):
 
     def fit(self, X: np.ndarray, y: np.ndarray | None = None) -> Self:
         X = validate_data(self, X, dtype=FLOATS)
-        random = check_random_state(self.random_state)
-        sample = random_rows(X, self.max_rows, random)
-        solutions = sample[random.randint(len(sample), size=(self.population, self.n_clusters))]
-        bounds = np.tile([sample.min(axis=0), sample.max(axis=0)], self.n_clusters)
-        cost = partial(_mean_squared_distance, sample, np.square(sample).sum(axis=1).mean())
-        best, self.curve_ = self._search(cost, solutions.reshape(self.population, -1), bounds, random)
+        rng = check_random_state(self.random_state)
+        subset = random_rows(X, self.max_rows, rng)
+        solutions = subset[rng.randint(len(subset), size=(self.population, self.n_clusters))]
+        bounds = np.tile([subset.min(axis=0), subset.max(axis=0)], self.n_clusters)
+        cost = partial(_mean_squared_distance, subset, np.square(subset).sum(axis=1).mean())
+        best, self.curve_ = self._search(cost, solutions.reshape(self.population, -1), bounds, rng)
         self.cluster_centers_ = best.reshape(self.n_clusters, -1)
         self.labels_ = self._nearest(X)
         return self
 
     @abstractmethod
     def _search(
-        self, cost: Cost, solutions: np.ndarray, bounds: np.ndarray, random: np.random.RandomState
+        self, cost: Cost, solutions: np.ndarray, bounds: np.ndarray, rng: np.random.RandomState
     ) -> tuple[np.ndarray, list[float]]:
         """The best solution and the curve. `cost` scores a stack of solutions; `bounds` is lowest, then highest."""
 
@@ -218,8 +221,9 @@ RankWeights = Literal["cdf", "pdf"]
 
 
 class AntColonyCentroids(CentroidSearch):
-    """Each ant samples a Gaussian around one of the `population` best solutions, chosen by its rank.
+    """Socha and Dorigo's ant colony optimisation for continuous domains (ACOR), applied to centroids.
 
+    Each ant samples a Gaussian around one of the `population` best solutions, chosen by its rank.
     `locality` is ACOR's q, and `spread` its xi. The "pdf" rank weights are the original bell; the "cdf" ones are an
     S-curve that treats the better half almost alike.
     """
@@ -247,16 +251,16 @@ class AntColonyCentroids(CentroidSearch):
         self.random_state = random_state
 
     def _search(
-        self, cost: Cost, solutions: np.ndarray, bounds: np.ndarray, random: np.random.RandomState
+        self, cost: Cost, solutions: np.ndarray, bounds: np.ndarray, rng: np.random.RandomState
     ) -> tuple[np.ndarray, list[float]]:
         chances = rank_chances(self.population, self.locality, self.rank_weights)
         costs, curve = cost(solutions), []
         for _ in range(self.iterations):
             best = np.argsort(costs, kind="stable")[: self.population]
             archive = solutions[best]
-            guides = archive[random.choice(self.population, self.ants, p=chances)]
+            guides = archive[rng.choice(self.population, self.ants, p=chances)]
             widths = self.spread * np.abs(archive - guides[:, None]).sum(axis=1) / max(self.population - 1, 1)
-            found = random.normal(guides, widths).clip(*bounds)
+            found = rng.normal(guides, widths).clip(*bounds)
             solutions, costs = np.vstack([archive, found]), np.concatenate([costs[best], cost(found)])
             curve.append(float(costs.min()))
         return solutions[costs.argmin()], curve
@@ -270,9 +274,10 @@ def rank_chances(size: int, locality: float, shape: RankWeights) -> np.ndarray:
 
 
 class SwarmCentroids(CentroidSearch):
-    """`optimiser` is "pso" or "ica". Needs the `baselines` extra.
+    """Centroid search by mealpy's particle swarm ("pso") or imperialist competition ("ica").
 
-    An iteration is `population` evaluations of the cost, so that every search gets the same number.
+    Needs the `baselines` extra. An iteration is `population` evaluations of the cost, so that every search gets the
+    same number.
     """
 
     def __init__(
@@ -292,21 +297,24 @@ class SwarmCentroids(CentroidSearch):
         self.random_state = random_state
 
     def _search(
-        self, cost: Cost, solutions: np.ndarray, bounds: np.ndarray, random: np.random.RandomState
+        self, cost: Cost, solutions: np.ndarray, bounds: np.ndarray, rng: np.random.RandomState
     ) -> tuple[np.ndarray, list[float]]:
         try:
             mealpy = importlib.import_module("mealpy")
-        except ImportError as error:
+        except ModuleNotFoundError as error:
+            if error.name != "mealpy":
+                raise
             raise UserError('the PSO and ICA baselines need mealpy; run pip install ".[baselines]"') from error
         optimiser = {
             "pso": mealpy.PSO.OriginalPSO(self.iterations, self.population),
             "ica": mealpy.ICA.OriginalICA(self.iterations, self.population, empire_count=3),
         }[self.optimiser]
-        # Its swarm redraws a coordinate that leaves the bounds, and then hardly advances: most centres lie on them.
+        # mealpy redraws a coordinate that leaves the bounds. Most centres lie on a bound, so clip instead, or the
+        # search hardly advances.
         optimiser.amend_solution = lambda solution: solution.clip(*bounds)
-        # mealpy shares out colonies by the ratios of costs, and fails if an empire gets none. An offset evens them.
+        # ICA assigns colonies by the ratios of costs, and fails if an empire gets none. An offset evens the ratios.
         offset = cost(solutions).max() + 1e-9
-        best, lowest = solutions[0], [np.inf]  # Its empires can lose the best solution that they saw.
+        best, lowest = solutions[0], [np.inf]  # Tracked here, because ICA can lose its best solution.
 
         def objective(solution: np.ndarray) -> float:
             nonlocal best
@@ -320,6 +328,6 @@ class SwarmCentroids(CentroidSearch):
             {"obj_func": objective, "bounds": mealpy.FloatVar(*bounds), "minmax": "min", "log_to": None},
             starting_solutions=solutions,
             termination={"max_fe": self.population * (self.iterations + 1)},
-            seed=random.randint(2**31),
+            seed=rng.randint(2**31),
         )
         return best, lowest[: self.population : -self.population][::-1]

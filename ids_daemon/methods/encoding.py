@@ -15,7 +15,7 @@ MAX_ONE_HOT_CATEGORIES = 100
 
 
 class ColumnEncoder(TransformerMixin, BaseEstimator):
-    """Encode categories, take logs and scale, with the scorer's own kernel, so that both get the very same numbers.
+    """Encode categories, take logs and scale, with the scorer's kernel, so that training sees the same numbers.
 
     Without `features`, every column is a number. One-hot inputs are not scaled. After `fit`, `inputs_` describes
     each output column; any selection of them can be exported.
@@ -78,7 +78,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
 
 class OrdinalColumns(ColumnEncoder):
-    """Numbers each feature's categories from 1, rarest first. One that training lacks is 0."""
+    """Numbers each feature's categories from 1, rarest first. A category that training never saw becomes 0."""
 
     def __init__(self, features: Sequence[Feature] | None = None) -> None:
         super().__init__(features, categorical="frequency", scaling="none")

@@ -10,7 +10,7 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils import check_random_state
 
 from ids_daemon.jit import allocating_kernel, inlined
-from ids_daemon.methods.base import Classifier, Seed
+from ids_daemon.methods.base import Classifier, Seed, apply_threshold
 from ids_daemon.model.classes import NORMAL
 
 
@@ -69,9 +69,7 @@ class AttackThreshold(Classifier):
     def predict(self, X: np.ndarray) -> np.ndarray:
         shares = self.predict_proba(X)
         if self.normal_label in (classes := self.classes_.tolist()):
-            normal = classes.index(self.normal_label)
-            flagged = (1 - shares[:, normal]).astype(np.float32) >= np.float32(self.threshold)
-            shares[:, normal] = np.where(flagged, -1, 2)
+            apply_threshold(shares, classes.index(self.normal_label), self.threshold)
         return self.classes_[shares.argmax(axis=1)]
 
 
@@ -82,7 +80,7 @@ class BipolarNetwork(Classifier):
     """Hidden units are 2 / (1 + exp(-x)) - 1, which is tanh(x / 2); the output is a softmax.
 
     The learning rate falls linearly to nothing over `epochs` passes, each over at least `min_epoch_rows` and at
-    most `max_epoch_rows` rows, so that small clusters converge and large ones end. `curve_` is each pass's mean
+    most `max_epoch_rows` rows, so that small clusters converge and large ones stay fast. `curve_` is each pass's mean
     absolute error.
     """
 
@@ -106,17 +104,17 @@ class BipolarNetwork(Classifier):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         X, labels = self._training_data(X, y)
-        random = check_random_state(self.random_state)
-        # A cluster lies far from the origin, and the descent is much faster from its middle.
+        rng = check_random_state(self.random_state)
+        # A cluster's rows lie far from the origin. Centring them makes gradient descent much faster.
         middle = X.mean(axis=0, dtype=float)
         inputs = np.ascontiguousarray(np.column_stack([X - middle, np.ones(len(X))]))
-        first = random.normal(0, inputs.shape[1] ** -0.5, (self.hidden, inputs.shape[1]))
-        second = random.normal(0, self.hidden**-0.5, (len(self.classes_), self.hidden + 1))
+        first = rng.normal(0, inputs.shape[1] ** -0.5, (self.hidden, inputs.shape[1]))
+        second = rng.normal(0, self.hidden**-0.5, (len(self.classes_), self.hidden + 1))
         steps = np.zeros_like(first), np.zeros_like(second)
         epoch_rows = np.clip(len(X), self.min_epoch_rows, self.max_epoch_rows)
         self.curve_ = []
         for rate in np.linspace(self.learning_rate, 0, self.epochs, endpoint=False):
-            order = np.resize(random.permutation(len(X)), epoch_rows)
+            order = np.resize(rng.permutation(len(X)), epoch_rows)
             self.curve_.append(_train_epoch(inputs, labels, order, first, second, *steps, rate, float(self.momentum)))
         self.coefs_ = [first[:, :-1].T, second[:, :-1].T]
         self.intercepts_ = [first[:, -1] - middle @ self.coefs_[0], second[:, -1]]
@@ -139,7 +137,7 @@ def _train_epoch(
     rate: float,
     momentum: float,
 ) -> float:
-    """Descend the cross-entropy. The last column of the inputs and of the hidden layer is the bias's constant 1."""
+    """Gradient descent on cross-entropy. The last column of the inputs and of the hidden layer is 1, for the bias."""
     absolute_error = 0.0
     for start in range(0, len(order), _BATCH):
         rows = order[start : start + _BATCH]
@@ -151,9 +149,9 @@ def _train_epoch(
             error[place] = output / output.sum()
             error[place, labels[rows[place]]] -= 1
         absolute_error += np.abs(error).sum()
-        blame = ((error @ second) * (1 - hidden * hidden) / 2)[:, :-1].copy()
+        hidden_error = ((error @ second) * (1 - hidden * hidden) / 2)[:, :-1].copy()
         _descend(second, second_step, error.T @ hidden, rate / _BATCH, momentum)
-        _descend(first, first_step, blame.T @ batch, rate / _BATCH, momentum)
+        _descend(first, first_step, hidden_error.T @ batch, rate / _BATCH, momentum)
     return absolute_error / (len(order) * len(second))
 
 

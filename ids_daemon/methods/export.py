@@ -1,4 +1,4 @@
-"""Builders that turn fitted estimators, or plain arrays, into the one model shape.
+"""Builders that turn fitted estimators, or plain arrays, into the parts of a model file.
 
 Experts name their classes, so each may know only some of the model's. They all see every input.
 """
@@ -53,8 +53,8 @@ def assemble(
         training_data=TrainingData(list(dataset.files), rows_by_class, dict(dataset.notes)),
     )
     clusters = Clusters(
-        _singles(np.zeros((1, len(inputs))) if centroids is None else centroids),
-        _singles(np.ones(len(inputs)) if distance_weights is None else distance_weights),
+        _float32(np.zeros((1, len(inputs))) if centroids is None else centroids),
+        _float32(np.ones(len(inputs)) if distance_weights is None else distance_weights),
     )
     thresholds = [float(threshold or 0)] * len(classes)
     parts = Parts(list(inputs), clusters, list(experts), thresholds, most_likely=threshold is None, novelty=novelty)
@@ -83,15 +83,15 @@ def trees_expert(trees: Sequence[Tree], classes: Iterable[str], weights: Sequenc
     split = left[order] >= 0
     exact, leaves = threshold[order[split]], value[order[~split]]
     # Inputs are float32, so the largest float32 that is not above a threshold splits them just as it does.
-    rounded = _singles(exact)
+    rounded = _float32(exact)
     rounded = np.where(rounded > exact, np.nextafter(rounded, np.float32(-np.inf)), rounded)
     shares = np.ones(len(trees)) if weights is None else np.asarray(weights)
     return Trees(
         _names(classes),
-        _singles(shares / shares.sum()),
+        _float32(shares / shares.sum()),
         np.where(split, feature[order], LEAF).astype(np.int16),
         rounded,
-        _singles(leaves / leaves.sum(axis=1, keepdims=True)),
+        _float32(leaves / leaves.sum(axis=1, keepdims=True)),
     )
 
 
@@ -115,10 +115,10 @@ def network_expert(
     for two classes gives the second class its logistic value.
     """
     names, slope = _names(classes), 0.5 if activation == "bipolar" else 1.0
-    weights, bias = map(_doubles, output)
+    weights, bias = map(_float64, output)
     if len(bias) == 1 and len(names) == 2:
         weights, bias, squash = np.hstack([-weights, weights]), np.hstack([-bias, bias]), "sigmoid"
-    return Network(names, slope * _doubles(hidden[0]), slope * _doubles(hidden[1]), weights, bias, squash)
+    return Network(names, slope * _float64(hidden[0]), slope * _float64(hidden[1]), weights, bias, squash)
 
 
 def svm_expert(
@@ -133,17 +133,17 @@ def svm_expert(
 
     A single decision for two classes is positive for the second, as scikit-learn shows it.
     """
-    names, coefficients, intercepts = _names(classes), _doubles(coefficients), _doubles(intercepts)
+    names, coefficients, intercepts = _names(classes), _float64(coefficients), _float64(intercepts)
     if len(intercepts) == 1 and len(names) == 2:
         coefficients, intercepts, one_vs_one = -coefficients, -intercepts, True
-    stored = None if vectors is None else _singles(vectors)
+    stored = None if vectors is None else _float32(vectors)
     return SupportVectors(names, stored, float(gamma), coefficients, intercepts, one_vs_one)
 
 
 def naive_bayes_expert(
     priors: np.ndarray, means: np.ndarray, variances: np.ndarray, classes: Iterable[str]
 ) -> NaiveBayes:
-    return NaiveBayes(_names(classes), _doubles(priors), _doubles(means), _doubles(variances))
+    return NaiveBayes(_names(classes), _float64(priors), _float64(means), _float64(variances))
 
 
 def expert_from_sklearn(estimator: Any, classes: Iterable[str] | None = None) -> Expert:
@@ -178,9 +178,9 @@ def _names(classes: Iterable[str]) -> list[str]:
     return [str(name) for name in classes]
 
 
-def _singles(array: np.ndarray) -> np.ndarray:
+def _float32(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.float32)
 
 
-def _doubles(array: np.ndarray) -> np.ndarray:
+def _float64(array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array, np.float64)

@@ -21,7 +21,7 @@ from ids_daemon.model.file import Model
 def export_model(estimator: Any, dataset: Dataset) -> Model:
     """The model of an estimator that was fitted on the dataset.
 
-    In the order that rows meet them, it holds a ColumnEncoder, any selectors, and an expert or a ClusterExperts.
+    The estimator must hold, in this order, a ColumnEncoder, any selectors, and an expert or a ClusterExperts.
     """
     *stages, last = _stages(estimator)
     encoders = [stage for stage in stages if isinstance(stage, ColumnEncoder)]

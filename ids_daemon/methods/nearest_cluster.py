@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from ids_daemon.features.definition import Feature
 from ids_daemon.methods import export
+from ids_daemon.methods.base import apply_threshold
 from ids_daemon.methods.dataset import Dataset, normal_first
 from ids_daemon.methods.encoding import ColumnEncoder
 from ids_daemon.methods.sampling import distinct_rows, inclusion_chances
@@ -28,7 +29,7 @@ from ids_daemon.model.novelty import Novelty
 from ids_daemon.model.trees import MAX_DEPTH, MAX_TREES
 
 _FOLDS = 3  # Every row is kept from one tree in this many, and those trees give its held-out score.
-_FAR_ROW_SHARE = 0.02  # An expert also sees a few rows from afar, so that no class is news to it.
+_FAR_ROW_SHARE = 0.02  # An expert also learns this share of other clusters' rows, so that it knows every class.
 
 
 class Settings(Struct, frozen=True):
@@ -53,7 +54,7 @@ class Settings(Struct, frozen=True):
     threshold: Annotated[float, Meta(gt=0, le=1)] | None = None
     """A fixed threshold, in place of the false-alarm budget."""
     lowest_threshold: Annotated[float, Meta(ge=0, le=1)] = 0.0
-    """The budget never sets the threshold below this. Easy training data would otherwise make it hair-trigger."""
+    """The budget never sets the threshold below this. Easy training data would otherwise set it far too low."""
 
 
 _DEFAULT = Settings()
@@ -62,8 +63,8 @@ _DEFAULT = Settings()
 class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
     """See `Settings` for the parameters. If no class is `normal_label`, the most likely class is predicted.
 
-    After `fit`, `held_out_scores_` has each row's attack score from the trees that never saw it or, for a normal
-    row, its group.
+    After `fit`, `held_out_scores_` has each row's attack score from the trees that were trained without it. For a
+    normal row, those trees saw no row of its group.
     """
 
     def __init__(
@@ -113,25 +114,25 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         given_weights = _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
         if not given_weights.any():
             raise ValueError("Sample weights must contain at least one non-zero number.")
-        random = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         self.classes_, labels = np.unique(y, return_inverse=True)
         self.normal_ = next((code for code, name in enumerate(self.classes_) if name == self.normal_label), None)
         normal = labels == self.normal_
         group = _normal_groups(groups, normal)
 
-        # Copies of a row become one heavier row: otherwise a held-out row's twin would be in the training set.
+        # Copies of a row become one heavier row: otherwise a copy of a held-out row would be in the training set.
         kept, merged_into, weights = distinct_rows(X, labels + len(self.classes_) * (group + 1), given_weights)
         self.encoder_ = ColumnEncoder(self.features, log=True)
         points = np.ascontiguousarray(self.encoder_.fit_transform(X[kept], sample_weight=weights))
         weights *= np.bincount(labels[kept], weights)[labels[kept]] ** -self.balance
-        self.clusters_ = find_clusters(points, weights, self.clusters, random)
-        held_out = self._grow_forests(points, labels[kept], weights, group[kept], random)
+        self.clusters_ = find_clusters(points, weights, self.clusters, rng)
+        held_out = self._grow_forests(points, labels[kept], weights, group[kept], rng)
 
         self.threshold_ = self.novelty_ = None
         if self.normal_ is not None and 0 < normal[kept].sum() < len(kept):
             if self.novelty:
                 self.novelty_ = fit_novelty(
-                    points, labels[kept], weights, self.normal_, self.normal_clusters, self.novelty, random
+                    points, labels[kept], weights, self.normal_, self.normal_clusters, self.novelty, rng
                 )
                 self.novelty_.adjust(np.ascontiguousarray(points.T), held_out, self.normal_)
             self.held_out_scores_ = np.where(merged_into >= 0, 1 - held_out[merged_into, self.normal_], 0)
@@ -155,9 +156,8 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         probabilities = self.predict_proba(X)
-        if self.threshold_ is not None:
-            flagged = (1 - probabilities[:, self.normal_]).astype(np.float32) >= np.float32(self.threshold_)
-            probabilities[:, self.normal_] = np.where(flagged, -1, 2)
+        if self.threshold_ is not None and self.normal_ is not None:
+            apply_threshold(probabilities, self.normal_, self.threshold_)
         return self.classes_[probabilities.argmax(axis=1)]
 
     def export(self, dataset: Dataset) -> Model:
@@ -182,16 +182,16 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
         labels: np.ndarray,
         weights: np.ndarray,
         group: np.ndarray,
-        random: np.random.Generator,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """Fit `forests_`, and return each row's class probabilities from the trees that it was kept from."""
-        lines = np.ascontiguousarray(points.T)
-        cluster, nearest = self.clusters_.nearest(lines)
-        folds = [_draw_folds(group, random) for _ in range(0, self.trees, _FOLDS)]
+        columns = np.ascontiguousarray(points.T)
+        cluster, nearest = self.clusters_.nearest(columns)
+        folds = [_draw_folds(group, rng) for _ in range(0, self.trees, _FOLDS)]
         held_out, votes = np.zeros((len(points), len(self.classes_))), np.zeros(len(points))
         self.forests_ = []
         for index, centroid in enumerate(self.clusters_.centroids):
-            _, squares = Clusters(centroid[None], self.clusters_.weights).nearest(lines)
+            _, squares = Clusters(centroid[None], self.clusters_.weights).nearest(columns)
             share = np.where(squares <= nearest * (1 + self.overlap) ** 2, 1, _FAR_ROW_SHARE)
             chances = inclusion_chances(weights * share, self.rows_per_tree * _FOLDS / (_FOLDS - 1), share)
             tree_weights = weights * share / chances
@@ -199,7 +199,7 @@ class NearestClusterClassifier(ClassifierMixin, BaseEstimator):
                 delayed(self._grow_tree)(
                     points, labels, tree_weights, chances, folds[number // _FOLDS] != number % _FOLDS, seed
                 )
-                for number, seed in enumerate(random.integers(2**31, size=self.trees))
+                for number, seed in enumerate(rng.integers(2**31, size=self.trees))
             )
             members = np.flatnonzero(cluster == index)
             for number, tree in enumerate(forest):
@@ -253,9 +253,9 @@ def _normal_groups(groups: Any, normal: np.ndarray) -> np.ndarray:
     return codes
 
 
-def _draw_folds(group: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    folds = random.integers(_FOLDS, size=len(group), dtype=np.int8)
-    folds[group >= 0] = random.permutation(group.max() + 1)[group[group >= 0]] % _FOLDS
+def _draw_folds(group: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    folds = rng.integers(_FOLDS, size=len(group), dtype=np.int8)
+    folds[group >= 0] = rng.permutation(group.max() + 1)[group[group >= 0]] % _FOLDS
     return folds
 
 
@@ -277,12 +277,12 @@ _CLUSTERS_PER_ATTACK_CLASS = 24
 _NORMAL_ROWS_WITHIN_RADIUS = 0.99
 
 
-def find_clusters(points: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator) -> Clusters:
-    """Weighted k-means on a sample of the rows."""
+def find_clusters(points: np.ndarray, weights: np.ndarray, count: int, rng: np.random.Generator) -> Clusters:
+    """Weighted k-means on a subset of the rows."""
     chances = inclusion_chances(weights, _ROWS_FOR_CENTROIDS)
-    drawn = random.random(len(points)) < chances
-    search = KMeans(min(count, drawn.sum()), n_init=1, max_iter=50, random_state=random.integers(2**31))
-    # On one thread the sums have one order, so a seed gives one model.
+    drawn = rng.random(len(points)) < chances
+    search = KMeans(min(count, drawn.sum()), n_init=1, max_iter=50, random_state=rng.integers(2**31))
+    # One thread keeps the order of floating-point sums fixed, so the same seed gives the same model.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         search.fit(points[drawn], sample_weight=(weights / chances)[drawn])
     return _evenly_weighted(search.cluster_centers_)
@@ -295,15 +295,16 @@ def fit_novelty(
     normal_label: int,
     normal_clusters: int,
     weight: float,
-    random: np.random.Generator,
+    rng: np.random.Generator,
 ) -> Novelty:
+    """The model part that raises the attack score of rows far from every cluster of normal rows."""
     normal = labels == normal_label
-    clusters = find_clusters(points[normal], weights[normal], normal_clusters, random)
+    clusters = find_clusters(points[normal], weights[normal], normal_clusters, rng)
     squares = clusters.nearest(np.ascontiguousarray(points[normal].T))[1]
     edge = np.quantile(squares, _NORMAL_ROWS_WITHIN_RADIUS, weights=weights[normal], method="inverted_cdf")
     attack_labels = np.unique(labels[~normal])
     each = min(_CLUSTERS_PER_ATTACK_CLASS, MAX_CLUSTERS // len(attack_labels))
-    found = [find_clusters(points[labels == code], weights[labels == code], each, random) for code in attack_labels]
+    found = [find_clusters(points[labels == code], weights[labels == code], each, rng) for code in attack_labels]
     attacks = _evenly_weighted(np.vstack([one.centroids for one in found]))
     owners = np.repeat(attack_labels, [len(one.centroids) for one in found]).astype(np.int16)
     return Novelty(clusters, max(float(edge) ** 0.5, 0.1), weight, attacks, owners)
@@ -317,7 +318,7 @@ _SAME_SCORE = 1e-5
 
 
 def budget_threshold(normal_scores: np.ndarray, weights: np.ndarray, false_alarms: float) -> float:
-    """A threshold that at most `false_alarms` of the weight of these held-out normal rows reaches, if one can.
+    """A threshold that flags at most the share `false_alarms` of these held-out normal rows, by weight, if possible.
 
     It lies midway between two scores, so that rounding cannot move a row across it.
     """

@@ -46,17 +46,18 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 _WEIGHTED_DRAWS = 200_000
 
 
-def fit_and_export(fit: Callable[[np.ndarray, np.ndarray], Any], dataset: Dataset, seed: int) -> tuple[Any, Model]:
+def _fit_and_export(fit: Callable[[np.ndarray, np.ndarray], Any], dataset: Dataset, seed: int) -> tuple[Any, Model]:
     """`fit` takes rows and labels, and returns the fitted estimator."""
     training = dataset if dataset.weights is None else dataset.take(_drawn_by_weight(dataset, seed))
-    # On one thread sums have one order, so a seed gives one model. k-means warns of clusters that stay empty.
+    # One thread keeps the order of floating-point sums fixed, so the same seed gives the same model. The warning is
+    # k-means reporting clusters that stay empty.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         estimator = fit(training.rows, training.labels.astype(str))  # Objects sort slowly.
     return estimator, export_model(estimator, dataset)
 
 
 def _drawn_by_weight(dataset: Dataset, seed: int) -> np.ndarray:
-    """The papers know no row weights, so a heavier row is drawn more often. Every class keeps a row."""
+    """The papers' methods take no row weights, so a heavier row is drawn more often. Every class keeps a row."""
     assert dataset.weights is not None
     chances = dataset.weights / dataset.weights.sum(dtype=float)
     drawn = np.random.default_rng(seed).choice(len(dataset), min(len(dataset), _WEIGHTED_DRAWS), p=chances)
@@ -90,7 +91,7 @@ def train_mcrfs_svm(dataset: Dataset, settings: McrfsSvmSettings, seed: int) -> 
         clusterer = make_pipeline(FunctionTransformer(record_entropy), fuzzy)
         classifier = ReducedClassifier(PearsonReducer(clusterer, settings.duplicate_share), classifier)
     encoder = ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
-    return fit_and_export(make_pipeline(encoder, classifier).fit, dataset, seed)
+    return _fit_and_export(make_pipeline(encoder, classifier).fit, dataset, seed)
 
 
 Member = Literal["c45", "random-forest", "forest-pa"]
@@ -109,7 +110,7 @@ class BiocfsEcSettings(Struct, frozen=True):
 
 def train_biocfs_ec(dataset: Dataset, settings: BiocfsEcSettings, seed: int) -> tuple[Any, Model]:
     """Bat-searched correlation feature selection, then the average of C4.5, a random forest and Forest PA."""
-    return fit_and_export(partial(_fit_biocfs_ec, dataset.features, settings, seed), dataset, seed)
+    return _fit_and_export(partial(_fit_biocfs_ec, dataset.features, settings, seed), dataset, seed)
 
 
 def _fit_biocfs_ec(
@@ -143,13 +144,13 @@ class FeatureRemovalSettings(Struct, frozen=True):
 
 def train_feature_removal(dataset: Dataset, settings: FeatureRemovalSettings, seed: int) -> tuple[Any, Model]:
     """Rank the features by leaving out one at a time, keep the best, and classify by an SVM or naive Bayes."""
-    # Many features never vary within a class, and one such would otherwise veto that class.
+    # Many features are constant within a class. Without smoothing, naive Bayes would rule the class out on any of them.
     classifier = SVC(C=settings.c) if settings.classifier == "svm" else GaussianNB(var_smoothing=1e-3)
     steps = [ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max"), classifier]
     if settings.select:
         steps.insert(1, FeatureRemovalSelector(classifier, settings.features, settings.ranking_rows, seed))
     estimator = ReducedClassifier(CappedSampler(settings.training_rows, seed), make_pipeline(*steps))
-    return fit_and_export(estimator.fit, dataset, seed)
+    return _fit_and_export(estimator.fit, dataset, seed)
 
 
 class WkmcAnnSettings(Struct, frozen=True):
@@ -173,13 +174,13 @@ def train_wkmc_ann(dataset: Dataset, settings: WkmcAnnSettings, seed: int) -> tu
         ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max"),
         AttackThreshold(ClusterExperts(clusterer, network), settings.threshold),
     )
-    return fit_and_export(ReducedClassifier(CopyRemover(), classifier).fit, dataset, seed)
+    return _fit_and_export(ReducedClassifier(CopyRemover(), classifier).fit, dataset, seed)
 
 
 Fuzziness = Annotated[float, Meta(ge=1.05, le=10)]
 
 _PAPER_CLUSTERS = 5
-_SENSOR_CLUSTERS = 40  # Normal traffic is so varied that it has the majority in each of five.
+_SENSOR_CLUSTERS = 40  # With five, normal traffic is the majority in every cluster.
 
 
 class AcorFcmSettings(Struct, frozen=True):
@@ -195,7 +196,7 @@ def train_acor_fcm(dataset: Dataset, settings: AcorFcmSettings, seed: int) -> tu
     encoder = ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
     clusters = settings.clusters or (_SENSOR_CLUSTERS if dataset.feature_set == "sensor" else _PAPER_CLUSTERS)
     clusterer = _acor_fcm_clusterer(settings, min(clusters, len(dataset)), seed)
-    return fit_and_export(make_pipeline(encoder, ClusterExperts(clusterer)).fit, dataset, seed)
+    return _fit_and_export(make_pipeline(encoder, ClusterExperts(clusterer)).fit, dataset, seed)
 
 
 def _acor_fcm_clusterer(settings: AcorFcmSettings, clusters: int, seed: int) -> BaseEstimator:

@@ -13,7 +13,7 @@ from ids_daemon.methods.sampling import distinct_rows
 
 
 class ReducedClassifier(Classifier):
-    """Fits `estimator` on the rows that `reducer` puts in its `kept_`. Scoring drops no row."""
+    """Fits `estimator` on the rows that `reducer` puts in its `kept_`. A scikit-learn pipeline cannot drop rows."""
 
     def __init__(self, reducer: BaseEstimator, estimator: BaseEstimator) -> None:
         self.reducer = reducer
@@ -36,12 +36,12 @@ class ReducedClassifier(Classifier):
         return self.estimator_.predict_proba(X)
 
 
-def capped_sample(labels: np.ndarray, max_rows: int, random: np.random.RandomState) -> np.ndarray:
+def capped_rows(labels: np.ndarray, max_rows: int, rng: np.random.RandomState) -> np.ndarray:
     """The indices of at most `max_rows` rows: small classes whole, and the others cut to one size."""
     classes = sorted((np.flatnonzero(labels == label) for label in np.unique(labels)), key=len)
     kept, room = [], max(max_rows, len(classes))
     for index, rows in enumerate(classes):
-        kept.append(random.permutation(rows)[: room // (len(classes) - index)])
+        kept.append(rng.permutation(rows)[: room // (len(classes) - index)])
         room -= len(kept[-1])
     return np.sort(np.concatenate(kept))
 
@@ -55,7 +55,7 @@ class CappedSampler(Supervised):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         _, labels = self._training_data(X, y)
-        self.kept_ = capped_sample(labels, self.max_rows, check_random_state(self.random_state))
+        self.kept_ = capped_rows(labels, self.max_rows, check_random_state(self.random_state))
         return self
 
 
@@ -67,7 +67,7 @@ def originals(X: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 class CopyRemover(Supervised):
-    """Sets `kept_` to the indices of the rows that no earlier row of the same class equals."""
+    """Sets `kept_` to the indices of the rows that do not repeat an earlier row of the same class."""
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.kept_, _ = originals(*self._training_data(X, y))
@@ -80,10 +80,10 @@ _TILE = 512  # A tile of correlations stays in the processor's cache.
 class PearsonReducer(Supervised):
     """Sets `kept_` to the indices of the rows that are not duplicates within their cluster.
 
-    A row lists every other whose correlation with it exceeds the cluster's mean correlation. Exact copies go, and so
-    do the rows on most lists, except one of each class to stand for them. `share` widens "most" from the maximum to
-    that share of the cluster's distinct rows. In a cluster with more than `max_pairs` pairs of distinct rows, an
-    even sample of them makes the lists.
+    Each row lists the others whose Pearson correlation with it exceeds the cluster's mean. Exact copies are removed,
+    and so are the rows that appear on the most lists, except for one of each class. With `share`, that share of the
+    cluster's distinct rows counts as most listed. In a cluster with more than `max_pairs` pairs of distinct rows,
+    only evenly spaced rows make lists.
     """
 
     def __init__(self, clusterer: BaseEstimator, share: float = 0.0, max_pairs: int = 10**10) -> None:

@@ -1,4 +1,4 @@
-"""Making a large weighted table small without changing what it says."""
+"""Shrinking a weighted table without biasing it: merging equal rows, and sampling rows by weight."""
 
 import numpy as np
 
@@ -32,6 +32,6 @@ def inclusion_chances(weights: np.ndarray, wanted: float, ceiling: np.ndarray | 
     if ceilings.sum() <= wanted:
         return ceilings.astype(np.float64)
     factor = wanted / weights.sum()
-    for _ in range(8):  # What the heavy rows cannot use goes to the others.
+    for _ in range(8):  # Rows at their ceiling leave a shortfall, so raise the others' chances to make it up.
         factor *= wanted / np.minimum(factor * weights, ceilings).sum()
     return np.minimum(factor * weights, ceilings)

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import check_random_state
 
 from ids_daemon.methods.base import Seed, Selector, column_mask
-from ids_daemon.methods.reducers import capped_sample
+from ids_daemon.methods.reducers import capped_rows
 
 
 class Information(NamedTuple):
-    """In bits. The diagonal of `between` holds each feature's entropy."""
+    """Mutual information in bits. The diagonal of `between` holds each feature's entropy."""
 
     between: np.ndarray
     with_class: np.ndarray
@@ -22,6 +22,7 @@ class Information(NamedTuple):
 
 
 def mutual_information(X: np.ndarray, labels: np.ndarray, nominal: np.ndarray) -> Information:
+    """Numeric columns are first binned by Fayyad and Irani's supervised discretisation."""
     columns = [*(_bins(X[:, column], labels, nominal[column]) for column in range(X.shape[1])), labels]
     sizes = [column.max() + 1 for column in columns]
     joint = np.empty((len(columns), len(columns)))
@@ -115,10 +116,10 @@ def _most_dependent_windows(between: np.ndarray, window: int) -> np.ndarray:
 
 
 class FeatureRemovalSelector(Selector):
-    """Refits `estimator` without each feature in turn, and keeps the `n_features` that are missed most.
+    """Refits `estimator` without each feature in turn, and keeps the `n_features` that cost the most accuracy.
 
-    Each refit learns from half of a sample of `max_rows` and is scored on the other half; `accuracy_without_`
-    holds the scores. Redundant features are not missed at all, so ties go to the one that says more about the class.
+    Each refit learns from half of a subset of `max_rows` and is scored on the other half; `accuracy_without_`
+    holds the scores. Removing a redundant feature costs nothing, so ties go by mutual information with the class.
     """
 
     def __init__(
@@ -131,10 +132,10 @@ class FeatureRemovalSelector(Selector):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         X, labels = self._training_data(X, y)
-        random = check_random_state(self.random_state)
-        rows = random.permutation(capped_sample(labels, self.max_rows, random))
+        rng = check_random_state(self.random_state)
+        rows = rng.permutation(capped_rows(labels, self.max_rows, rng))
         rows = rows[np.argsort(labels[rows], kind="stable")]
-        # The sample favours rare classes. Weighing its rows makes the accuracy that of the whole table.
+        # The subset favours rare classes. Weighing its rows makes the accuracy that of the whole table.
         weights = (np.bincount(labels) / np.bincount(labels[rows]))[labels[rows]]
         X, labels = X[rows], labels[rows]
         features = np.arange(X.shape[1])
@@ -155,8 +156,9 @@ class FeatureRemovalSelector(Selector):
 
 
 class BatCfsSelector(Selector):
-    """Keeps features that correlate with the class and not with each other, by symmetric uncertainty.
+    """Hall's correlation-based feature selection (CFS), searched by the bat algorithm.
 
+    Keeps features that correlate with the class and not with each other, by symmetric uncertainty.
     `nominal` lists the columns that hold categories. `curve_` is the best merit after each iteration.
     """
 
@@ -175,8 +177,8 @@ class BatCfsSelector(Selector):
         self.relevance_ = _ratio(2 * information.with_class, entropy + information.class_entropy)
         self.redundancy_ = _ratio(2 * information.between, entropy[:, None] + entropy)
         np.fill_diagonal(self.redundancy_, 1)
-        random = check_random_state(self.random_state)
-        self.support_, self.curve_ = bat_search(self.merit, X.shape[1], self.bats, self.iterations, random)
+        rng = check_random_state(self.random_state)
+        self.support_, self.curve_ = bat_search(self.merit, X.shape[1], self.bats, self.iterations, rng)
         if not self.support_.any():
             self.support_[self.relevance_.argmax()] = True
         return self
@@ -196,26 +198,26 @@ _COOLING = 0.9  # Yang's alpha and gamma.
 
 
 def bat_search(
-    merit: Callable[[np.ndarray], np.ndarray], size: int, bats: int, iterations: int, random: np.random.RandomState
+    merit: Callable[[np.ndarray], np.ndarray], size: int, bats: int, iterations: int, rng: np.random.RandomState
 ) -> tuple[np.ndarray, list[float]]:
-    """The mask of `size` items with the highest merit found, and the best merit after each iteration.
+    """Yang's bat algorithm. Returns the best mask of `size` items, and the best merit after each iteration.
 
     `merit` scores a stack of masks. Velocities turn into flips by the V-shaped rule of the binary bat algorithm.
     """
-    position = random.rand(bats, size) < random.rand(bats, 1)
+    position = rng.rand(bats, size) < rng.rand(bats, 1)
     velocity = np.zeros((bats, size))
     loudness, pulse_rate = np.ones(bats), np.zeros(bats)
     fitness = merit(position)
     best, curve = position[fitness.argmax()].copy(), [float(fitness.max())]
     for iteration in range(1, iterations + 1):
-        frequency = random.uniform(0, _HIGHEST_FREQUENCY, (bats, 1))
+        frequency = rng.uniform(0, _HIGHEST_FREQUENCY, (bats, 1))
         velocity = np.where(position == best, 0, velocity + frequency)
-        flown = position ^ (random.rand(bats, size) < 2 / np.pi * np.arctan(np.pi / 2 * velocity))
+        flown = position ^ (rng.rand(bats, size) < 2 / np.pi * np.arctan(np.pi / 2 * velocity))
         # A walk around the best subset flips one item on average, and up to two more while the bats are loud.
-        walked = best ^ (random.rand(bats, size) < min(0.5, (1 + 2 * loudness.mean()) / size))
-        candidate = np.where(random.rand(bats, 1) > pulse_rate[:, None], walked, flown)
+        walked = best ^ (rng.rand(bats, size) < min(0.5, (1 + 2 * loudness.mean()) / size))
+        candidate = np.where(rng.rand(bats, 1) > pulse_rate[:, None], walked, flown)
         found = merit(candidate)
-        moved = (found > fitness) & (random.rand(bats) < loudness)
+        moved = (found > fitness) & (rng.rand(bats) < loudness)
         position[moved], fitness[moved] = candidate[moved], found[moved]
         loudness[moved] *= _COOLING
         pulse_rate[moved] = _FINAL_PULSE_RATE * (1 - np.exp(-_COOLING * iteration))

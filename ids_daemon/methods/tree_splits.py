@@ -88,7 +88,7 @@ def find_splits(
 ) -> np.ndarray:
     """One SPLIT per feature, with at least `least[feature]` of weight on each side.
 
-    `labels` and `weights` are those of `rows`. `table` is zeroed scratch space of ranks by classes. Tallying by
+    `labels` and `weights` are those of `rows`. `table` is zeroed scratch space of ranks by classes. Counting by
     rank sorts only the distinct values of a node, and traffic has few.
     """
     splits = np.zeros(len(ranks), SPLIT)

@@ -109,7 +109,7 @@ def grow(data: TrainingRows, choose: Callable[[TrainingRows, np.ndarray, Node], 
 
 
 class C45Classifier(Classifier):
-    """A tree grown by gain ratio and pruned by pessimistic error. The defaults are those of Weka's J48.
+    """Quinlan's C4.5, release 8: grown by gain ratio and pruned by pessimistic error, with Weka's J48 defaults.
 
     `nominal` lists the columns that hold categories, which get one branch each. A lower `confidence` prunes
     more, and None not at all. At least two branches of a split hold `min_leaf` rows.
@@ -138,7 +138,7 @@ class C45Classifier(Classifier):
         least_beside_threshold = max(self.min_leaf, min(25, 0.1 * total / len(node.counts)))
         least = np.where(data.nominal, self.min_leaf, least_beside_threshold)
         splits = data.splits(rows, node.counts, least, gini=False)
-        # A threshold pays for the bits that name it among the candidates.
+        # Release 8's penalty: subtract the bits needed to identify the threshold among the candidates.
         gain = splits["gain"] - np.log2(np.maximum(splits["candidates"], 1)) / total
         allowed = (splits["candidates"] > 0) & (data.nominal | (gain > 1e-6))
         if not allowed.any():
@@ -221,7 +221,7 @@ _GAP_BETWEEN_LEVELS = 1e-4
 
 
 class ForestPAClassifier(Classifier):
-    """Bagged CART trees in which a feature's Gini gain is multiplied by a weight.
+    """Adnan and Islam's Forest by Penalizing Attributes: bagged CART trees with a weight on each feature's gain.
 
     The nearer to the root the last tree tested a feature, the lower its weight in the next; it recovers while
     the feature goes unused. `feature_weights_` holds the weights that each tree was grown with.
@@ -234,19 +234,19 @@ class ForestPAClassifier(Classifier):
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         X, labels = self._training_data(X, y)
-        random = check_random_state(self.random_state)
+        rng = check_random_state(self.random_state)
         data = TrainingRows(X, labels, np.zeros(X.shape[1], bool))
         weights, recovery = np.ones(X.shape[1]), np.zeros(X.shape[1])
         self.trees_: list[Node] = []
         self.feature_weights_ = np.empty((self.n_estimators, X.shape[1]))
         for index in range(self.n_estimators):
             self.feature_weights_[index] = weights
-            data.weights = np.bincount(random.randint(len(X), size=len(X)), minlength=len(X)).astype(float)
+            data.weights = np.bincount(rng.randint(len(X), size=len(X)), minlength=len(X)).astype(float)
             self.trees_.append(grow(data, partial(self._choose, weights)))
             weights = np.minimum(weights + recovery, 1)
             levels, height = _first_levels(self.trees_[-1])
             for feature, level in levels.items():
-                weights[feature] = random.uniform(*_weight_range(level))
+                weights[feature] = rng.uniform(*_weight_range(level))
                 recovery[feature] = (1 - weights[feature]) / (height + 1 - level)
         return self
 
@@ -275,7 +275,7 @@ def _weight_range(level: int) -> tuple[float, float]:
 
 
 def flatten(root: Node) -> Tree:
-    """A branch for each category becomes a binary search among them."""
+    """The tree as a model file's binary tests. A branch for each category becomes a binary search among them."""
     nodes, children = [root], []
     for place, node in enumerate(nodes):  # The list grows as it is read.
         node = nodes[place] = node if node.categories is None else _search(node, _ranges(node))
@@ -287,7 +287,7 @@ def flatten(root: Node) -> Tree:
 
 
 def _ranges(node: Node) -> list[tuple[float, Node]]:
-    """The highest value of each range, and where it leads. Between the categories, the node itself answers."""
+    """The highest value of each range, and where it leads. Unknown categories get the node's own counts."""
     assert node.categories is not None
     ranges = []
     for category, child in zip(node.categories.astype(np.float32), node.children, strict=True):

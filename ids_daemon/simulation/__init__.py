@@ -1,8 +1,7 @@
-"""Seeded, labelled, synthetic traffic to train and test on. It is only ever written to files."""
+"""Seeded, labelled, synthetic traffic to train and test on. Its sources are forged, so it only goes to files."""
 
 from ids_daemon.simulation.attacks import ATTACKS, attack
 from ids_daemon.simulation.everyday import ORDINARY, ordinary
-from ids_daemon.simulation.hosts import halves
 from ids_daemon.simulation.mixtures import (
     PublicServerDay,
     attack_beside_flood,
@@ -10,6 +9,7 @@ from ids_daemon.simulation.mixtures import (
     demo,
     public_server_day,
 )
+from ids_daemon.simulation.packets import halves
 from ids_daemon.simulation.pcap import EPOCH, write_pcap
 from ids_daemon.simulation.scenario import (
     Attack,

@@ -8,37 +8,35 @@ from ids_daemon.simulation import protocols
 from ids_daemon.simulation.attacks import attack, labelled
 from ids_daemon.simulation.attacks.guessing import failed_logins
 from ids_daemon.simulation.attacks.scans import ports_to_scan
-from ids_daemon.simulation.datagrams import exchange, ping
-from ids_daemon.simulation.dice import Dice, Spread
+from ids_daemon.simulation.connectionless import CLOSED, FILTERED, OPEN, exchange, ping, probe
 from ids_daemon.simulation.everyday import ORDINARY, ordinary
 from ids_daemon.simulation.everyday.devices import discover
 from ids_daemon.simulation.everyday.people import browse
 from ids_daemon.simulation.everyday.servers import serve_visitors, stray_probes
-from ids_daemon.simulation.hosts import IPV6, from_halves, host
 from ids_daemon.simulation.network import Budget, Network
-from ids_daemon.simulation.packets import ICMP, TCP, rows
-from ids_daemon.simulation.probes import CLOSED, FILTERED, OPEN, probe
+from ids_daemon.simulation.packets import ICMP, IPV6, TCP, from_halves, host, rows
+from ids_daemon.simulation.rng import Rng, Spread
 from ids_daemon.simulation.scenario import Attack, Scenario, merge, shifted
 from ids_daemon.simulation.tcp import converse
 
 _DAY = 86_400
 _OPEN_PORTS = [22, 80, 443]
-_COVER = ("syn-flood", "syn-flood", "udp-flood", "ack-flood", "reflection", "syn-ack-reflection")
+_COVERING_FLOODS = ("syn-flood", "syn-flood", "udp-flood", "ack-flood", "reflection", "syn-ack-reflection")
 
 
 def attack_in_traffic(kind: str, seed: int, max_flows: int = 3000, max_packets: int = 60_000) -> Scenario:
     """`attack(kind, seed)`, starting at a random time in ordinary traffic of about the given size."""
-    alone, dice = attack(kind, seed), Dice(f"around {kind}", seed)
-    hostile = shifted(alone, dice.between(2, 400))
-    seconds = hostile.seconds + dice.between(1, 60)
+    alone, rng = attack(kind, seed), Rng(f"around {kind}", seed)
+    hostile = shifted(alone, rng.between(2, 400))
+    seconds = hostile.seconds + rng.between(1, 60)
     budget = Budget(max_flows / 4, max_packets / 4, keep_duration=True)
     others = [
-        ordinary(dice.pick(*ORDINARY), dice.count(1, 1 << 30), seconds, budget.flows, budget.packets, True)
+        ordinary(rng.pick(*ORDINARY), rng.count(1, 1 << 30), seconds, budget.flows, budget.packets, True)
         for _ in range(2)
     ]
     net = Network(f"beside {kind}", seed, seconds, budget, ipv6=bool(alone.packets["src"][0] >= IPV6))
     if net.chance(0.6):
-        _serve_innocents(net, alone.packets[alone.packets["from_client"].argmax()])
+        _serve_other_clients(net, alone.packets[alone.packets["from_client"].argmax()])
     attackers = from_halves(alone.attacks[0].attackers)
     if attackers.size < 20 and net.chance(0.5):
         browse(net, net.arrivals(net.between(0.005, 0.1), 35, 900), attackers)
@@ -49,10 +47,10 @@ def attack_in_traffic(kind: str, seed: int, max_flows: int = 3000, max_packets: 
 
 def attack_beside_flood(kind: str, seed: int) -> Scenario:
     """`attack(kind, seed)`, while others flood one of its victims."""
-    quiet, dice = attack(kind, seed), Dice(f"flood beside {kind}", seed)
+    quiet, rng = attack(kind, seed), Rng(f"flood beside {kind}", seed)
     victim = from_halves(quiet.attacks[0].victims)[0]
     while True:
-        flood = attack(dice.pick(*_COVER), dice.count(1, 1 << 30))
+        flood = attack(rng.pick(*_COVERING_FLOODS), rng.count(1, 1 << 30))
         apart = not np.isin(
             from_halves(flood.attacks[0].attackers), [*from_halves(quiet.attacks[0].attackers), victim]
         ).any()
@@ -62,18 +60,18 @@ def attack_beside_flood(kind: str, seed: int) -> Scenario:
     for end in ("src", "dst", "quoted_dst"):
         packets[end][packets[end] == aimed_at] = victim
     flood = Scenario(flood.name, packets, [replace(flood.attacks[0], victims=quiet.attacks[0].victims[:1])])
-    lead = flood.seconds * dice.between(0.05, 0.5) - quiet.seconds * dice.pick(0, dice.between(0.01, 0.5))
+    lead = flood.seconds * rng.between(0.05, 0.5) - quiet.seconds * rng.pick(0, rng.between(0.01, 0.5))
     return merge(shifted(quiet, max(lead, 0)), shifted(flood, max(-lead, 0)))
 
 
-def _serve_innocents(net: Network, first_blow: np.void) -> None:
+def _serve_other_clients(net: Network, first_packet: np.void) -> None:
     """Other clients use the service that the attack begins with."""
-    victim, port = int(first_blow["dst"]), int(first_blow["dst_port"])
+    victim, port = int(first_packet["dst"]), int(first_packet["dst_port"])
     starts = net.arrivals(net.between(0.05, 20), 3, 100)
     links = net.links(starts, net.among(net.anywhere(net.count(3, 200)), starts.size), victim, port)
-    if first_blow["protocol"] == ICMP:
+    if first_packet["protocol"] == ICMP:
         ping(net, links[:20], count=4)
-    elif first_blow["protocol"] != TCP:
+    elif first_packet["protocol"] != TCP:
         exchange(net, links, protocols.DNS_QUESTION, protocols.DNS_ANSWER)
     elif port in (22, 2222):
         converse(net, links, protocols.ssh_command(net, protocols.ssh(net), Spread(50, 50_000)))
@@ -91,7 +89,7 @@ def _apart_from(background: Scenario, hostile: Attack) -> Scenario:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PublicServerDay(Scenario):
-    """`attacks` holds the two that matter. The strangers' scans and guesses are left unlabelled."""
+    """`attacks` holds the flood and the internal scan. Scans and guesses from the internet are left unlabelled."""
 
     server: str
     flood: Attack
@@ -99,6 +97,7 @@ class PublicServerDay(Scenario):
 
 
 def public_server_day(seed: int, scanners: int = 5000) -> PublicServerDay:
+    """A day of a web server on the internet: visitors, background scanners, one flood and one scan from inside."""
     address = "203.0.113.10"
     server = host(address)
     net = Network("public server", seed, _DAY, ipv6=False).settle_around(server)

@@ -1,19 +1,21 @@
-"""The place where a scenario happens: its hosts, delays and clock, and what its sensor has recorded so far."""
+"""The simulated network of one scenario: its hosts, delays and timing, and the packets recorded so far."""
 
 from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
-from ids_daemon.simulation.dice import Amount, Dice
-from ids_daemon.simulation.hosts import IPV6, host, neighbours, public_hosts
-from ids_daemon.simulation.packets import fragmented, in_time_order, runs
+from ids_daemon.simulation.packets import IPV6, fragmented, host, in_time_order, neighbours, public_hosts, runs
+from ids_daemon.simulation.rng import Amount, Rng, Spread
 
 CLIENT, SERVER = 0, 1
-# The ends of a conversation, indexed by side. `rtt` is the round trip between the sensor and that end.
+# A link is one conversation's start time and its two endpoints, indexed by CLIENT or SERVER. `rtt` is the round trip
+# between the sensor and that endpoint.
 LINK_FIELDS: list[tuple] = [("start", "f8"), ("host", "i8", 2), ("rtt", "f8", 2), ("port", "u2", 2)]
 LINK = np.dtype(LINK_FIELDS, align=True)
 
+PROMPTLY = Spread(5e-5, 2e-3)
+"""The seconds that a program takes to answer when it has nothing to wait for."""
 MOST_PACKETS = 6_000_000
 _EPHEMERAL_PORTS = 28_229  # A prime, so any stride visits them all before one repeats.
 
@@ -32,7 +34,9 @@ class Budget:
 _UNLIMITED = Budget()
 
 
-class Network(Dice):
+class Network(Rng):
+    """Every kind of traffic is a function that draws hosts and times from a Network, and records packets in it."""
+
     def __init__(
         self,
         name: str,
@@ -61,6 +65,7 @@ class Network(Dice):
         return self
 
     def inside(self, size: int) -> np.ndarray:
+        """Hosts of the sensor's network that have not been used yet."""
         self._hosts_used += size
         return neighbours(self.subnet, np.arange(self._hosts_used - size, self._hosts_used))
 
@@ -71,6 +76,7 @@ class Network(Dice):
         return self.pick(self.inside, self.outside)(size)
 
     def group(self, address: str) -> int:
+        """A multicast group, in this network's address family."""
         return self.family + host(address)
 
     def broadcast(self) -> int:
@@ -80,7 +86,7 @@ class Network(Dice):
         return self.count(1025, 65_000)
 
     def port(self, *usual: int) -> int:
-        """Any service may have been moved to another port."""
+        """One of the usual ports or, one time in five, an arbitrary one, since any service can be moved."""
         return self.odd_port() if self.chance(0.2) else self.pick(*usual)
 
     def ephemeral_ports(self, size: int) -> np.ndarray:
@@ -102,28 +108,28 @@ class Network(Dice):
         return links
 
     def afford(self, rate: float, flows: float = 1, packets: float = 2) -> float:
-        """Fit events of about so many flows and packets into the budget, and return their rate."""
+        """The event rate that the budget allows, given each event's flows and packets. May shorten `seconds`."""
         events = min(self.budget.flows / flows if flows else inf, self.budget.packets / packets)
         if not self.budget.keep_duration:
             self.seconds = min(self.seconds, max(events, 1) / rate)
         return min(rate, max(min(events, 0.8 * MOST_PACKETS / packets), 1) / self.seconds)
 
     def arrivals(self, rate: float, flows: float = 1, packets: float = 2) -> np.ndarray:
-        """Times of independent events at a rate that swells and ebbs; at least one."""
+        """The times of at least one independent event, at a rate that varies around `rate`."""
         size = max(1, self.rng.poisson(self.afford(rate, flows, packets) * self.seconds))
         load = np.cumsum(self.rng.lognormal(0, self.between(0.05, 0.8), int(self.seconds / self.between(2, 60)) + 2))
         times = np.interp(np.sort(self.rng.uniform(load[0], load[-1], size)), load, np.linspace(0, 1, load.size))
         return (times - times[0]) * self.seconds
 
     def rounds(self, members: int, period: float, packets: float = 2) -> tuple[np.ndarray, np.ndarray]:
-        """When each member takes its turn in every period, all together or spread out, and whose turn it is."""
+        """Times at which each member acts once a period, together or spread out, and the member for each time."""
         period = 1 / self.afford(1 / period, members, members * packets)
         phases = np.sort(self.rng.random(members)) * min(period, self.seconds) * self.pick(1, self.between(0.002, 1))
         turn, member = runs(np.full(int(self.seconds / period) + 1, members))
         return turn * period + phases[member] - phases[0] + self.rng.random(turn.size) * period * 1e-3, member
 
     def paced(self, size: int, rate: float) -> np.ndarray:
-        """Times of a tool's actions: by the clock, at random, or in batches."""
+        """The times of `size` actions of a tool: evenly spaced, at random, or in batches."""
         batch = self.pick(1, 1, self.count(2, max(2, min(size / 8, rate, 200))))
         steadiness = self.pick(1.0, 5.0, 400.0)
         gaps = self.rng.gamma(steadiness, batch / rate / steadiness, size)

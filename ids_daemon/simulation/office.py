@@ -3,14 +3,13 @@
 import numpy as np
 
 from ids_daemon.simulation import protocols
-from ids_daemon.simulation.datagrams import exchange, ping
-from ids_daemon.simulation.dice import Spread, around
+from ids_daemon.simulation.connectionless import exchange, ping
 from ids_daemon.simulation.everyday.people import browse
-from ids_daemon.simulation.hosts import host
 from ids_daemon.simulation.network import Network
+from ids_daemon.simulation.packets import host
+from ids_daemon.simulation.rng import Spread, around
 from ids_daemon.simulation.scenario import Scenario, merge, shifted
-from ids_daemon.simulation.script import ask, chat, repeat, reply
-from ids_daemon.simulation.tcp import converse
+from ids_daemon.simulation.tcp import ask, chat, converse, repeat, reply
 
 DAY, HOUR = 86_400, 3_600
 FILE_SERVER, BACKUP_SERVER, THERMOSTAT, CLOUD = "192.168.1.10", "192.168.1.11", "192.168.1.40", "203.0.113.80"

@@ -6,17 +6,19 @@ from typing import IO, Any
 import numpy as np
 
 from ids_daemon.jit import inlined, kernel, subroutine
-from ids_daemon.simulation.hosts import IPV6, address_halves, is_multicast
 from ids_daemon.simulation.packets import (
     ECHO,
     ECHO_REPLY,
     ICMP,
+    IPV6,
     NO_HOST,
     NO_PORT,
     SHORT_HEADER,
     TCP,
     TIME_EXCEEDED,
     UDP,
+    address_halves,
+    is_multicast,
 )
 from ids_daemon.simulation.scenario import Scenario
 

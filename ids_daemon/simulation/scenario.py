@@ -55,7 +55,7 @@ def shifted(scenario: Scenario, seconds: float) -> Scenario:
 
 
 def one_direction(scenario: Scenario, from_clients: bool = True) -> Scenario:
-    """What a sensor sees when routing is asymmetric. Replies alone are nobody's attack."""
+    """What a sensor sees when routing is asymmetric. A capture of only the replies holds no attack."""
     packets = rows(scenario.packets, scenario.packets["from_client"] == from_clients)
     return Scenario(scenario.name, packets, scenario.attacks if from_clients else [])
 
@@ -70,6 +70,6 @@ def mid_connection(scenario: Scenario, missed_seconds: float) -> Scenario:
 
 def poorly_mirrored(scenario: Scenario, lost: float, doubled: float, seed: int) -> Scenario:
     """What a sensor sees behind a mirror port that loses and repeats these shares of the packets."""
-    dice, size = np.random.default_rng(seed), scenario.packets.size
-    copies = (dice.random(size) >= lost) * (1 + (dice.random(size) < doubled))
+    rng, size = np.random.default_rng(seed), scenario.packets.size
+    copies = (rng.random(size) >= lost) * (1 + (rng.random(size) < doubled))
     return replace(scenario, packets=rows(scenario.packets, np.repeat(np.arange(size), copies)))

@@ -1,14 +1,74 @@
-"""Plays scripts over TCP connections: handshake, segments, acknowledgements, loss, keep-alives and the ending."""
+"""TCP connections. A script lists what the two ends send, as turns with sizes and delays.
 
-from typing import Any
+`converse` turns a script into packets: handshake, segments, acknowledgements, loss, keep-alives and the ending.
+"""
+
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ids_daemon.jit import kernel, subroutine
-from ids_daemon.simulation.dice import Amount
-from ids_daemon.simulation.network import CLIENT, LINK, LINK_FIELDS, SERVER, Network
-from ids_daemon.simulation.packets import ACK, FIN, PACKET, PSH, RST, SYN, TCP
-from ids_daemon.simulation.script import PROMPTLY, STALL, Script, turns_of
+from ids_daemon.simulation.network import CLIENT, LINK, LINK_FIELDS, PROMPTLY, SERVER, Network
+from ids_daemon.simulation.packets import ACK, FIN, PACKET, PSH, RST, SYN, TCP, runs
+from ids_daemon.simulation.rng import Amount, Rng
+
+TURN = np.dtype([("owner", "i8"), ("sender", "i8"), ("size", "i8"), ("delay", "f8")])
+STALL = -1  # As a turn's size: send nothing, and keep the receive window shut.
+
+
+class Turn(NamedTuple):
+    sender: int
+    size: Amount
+    delay: Amount
+
+
+class Repeat(NamedTuple):
+    times: Amount
+    steps: "Script"
+
+
+Script: TypeAlias = list[Turn | Repeat]
+
+
+def ask(size: Amount, after: Amount = PROMPTLY) -> Turn:
+    return Turn(CLIENT, size, after)
+
+
+def reply(size: Amount, after: Amount = PROMPTLY) -> Turn:
+    return Turn(SERVER, size, after)
+
+
+def stall(seconds: Amount) -> Turn:
+    """The client keeps its receive window shut."""
+    return Turn(CLIENT, STALL, seconds)
+
+
+def repeat(times: Amount, *steps: Turn | Repeat) -> Repeat:
+    """With booleans for `times`, the steps happen in some connections only."""
+    return Repeat(times, list(steps))
+
+
+def chat(*sizes: Amount) -> Script:
+    """Prompt turns that alternate, beginning with the client."""
+    return [Turn(index % 2, size, PROMPTLY) for index, size in enumerate(sizes)]
+
+
+def turns_of(script: Script, rng: Rng, connections: np.ndarray) -> np.ndarray:
+    """Every turn of the script in each connection, in order. `owner` is an index into `connections`."""
+    parts = [np.empty(0, TURN)]
+    for step in script:
+        if isinstance(step, Repeat):
+            owners, _ = runs(rng.values(step.times, connections).astype(np.int64))
+            turns = turns_of(step.steps, rng, connections[owners])
+            turns["owner"] = owners[turns["owner"]]
+        else:
+            turns = np.empty(connections.size, TURN)
+            turns["owner"], turns["sender"] = np.arange(connections.size), step.sender
+            turns["size"], turns["delay"] = rng.values(step.size, connections), rng.values(step.delay, connections)
+        parts.append(turns)
+    turns = np.concatenate(parts)
+    return turns.take(np.argsort(turns["owner"], kind="stable"))
+
 
 CLIENT_CLOSES, SERVER_CLOSES, CLIENT_RESETS, SERVER_RESETS, CLIENT_CLOSES_THEN_RESETS, STAYS_OPEN = range(6)
 USUAL_ENDINGS = (*[CLIENT_CLOSES] * 7, *[SERVER_CLOSES] * 4, CLIENT_RESETS, SERVER_RESETS, CLIENT_CLOSES_THEN_RESETS)
@@ -39,7 +99,8 @@ def converse(
 ) -> np.ndarray:
     """Record one connection on each link, and return the packets.
 
-    With `workers`, only so many connections are open at once, and a link's start is its worker's pause before it.
+    With `workers`, at most that many connections are open at once. A link's `start` is then the pause after the same
+    worker's previous connection.
     """
     size = links.size
     turns = turns_of(script, net, np.arange(size))
@@ -65,7 +126,7 @@ def converse(
 
 @kernel
 def _play(connections: np.ndarray, turns: np.ndarray, workers: int, seed: int, out: np.ndarray) -> int:
-    """Write as many packets as fit, and count them all."""
+    """Write as many packets as fit in `out`, and return the total. A call with an empty `out` finds the size."""
     np.random.seed(seed)
     cursor = first_turn = 0
     for index in range(connections.size):
@@ -125,7 +186,7 @@ def _acknowledge(connection: Any, delay: float, out: np.ndarray) -> None:
 
 @subroutine
 def _probe(connection: Any, side: int, time: float, out: np.ndarray) -> None:
-    """A keep-alive or window probe repeats the last byte's number to draw an acknowledgement."""
+    """A keep-alive or window probe, which repeats the last sequence number, and its acknowledgement."""
     connection["seq"][side] -= 1
     _emit(connection, side, ACK, 0, time, out)
     connection["seq"][side] += 1

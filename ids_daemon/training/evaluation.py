@@ -10,7 +10,7 @@ from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
 from ids_daemon.model.scorer import Scorer, Verdicts
 from ids_daemon.text import counted, printable
-from ids_daemon.training.tables.kdd import COSTS
+from ids_daemon.training.tables.layouts import KDD_COSTS
 
 HEADLINES = ("accuracy", "binary_accuracy", "detection_rate", "false_alarm_rate", "macro_f1", "cost")
 _ANY_ATTACK = ({NORMAL, "anomaly"}, {NORMAL, "attack"})
@@ -30,10 +30,10 @@ def score_dataset(model: Model, dataset: Dataset) -> Verdicts:
     return Scorer(model, dataset.features).score(dataset.rows)
 
 
-def evaluate_dataset(model: Model, dataset: Dataset, verdicts: Verdicts | None = None) -> dict[str, Any]:
-    """The JSON of `evaluate`. If the data or the model knows only normal and attack, so does the comparison."""
+def evaluate_dataset(model: Model, dataset: Dataset, predictions: Verdicts | None = None) -> dict[str, Any]:
+    """The JSON of `evaluate`. If the data or the model has only one attack class, all attacks count as that."""
     classes = model.manifest.class_names
-    truth, predicted = dataset.labels, np.array(classes, object)[(verdicts or score_dataset(model, dataset)).label]
+    truth, predicted = dataset.labels, np.array(classes, object)[(predictions or score_dataset(model, dataset)).label]
     for known, other in ((set(truth.tolist()), set(classes)), (set(classes), set(truth.tolist()))):
         if known in _ANY_ATTACK and not known <= other:
             (attack,) = known - {NORMAL}
@@ -55,8 +55,8 @@ def describe(result: dict[str, Any]) -> str:
     width = max(len(printable(name)) for name in result["classes"])
     lines += ["", f"{'class':<{width}} {'rows':>10} {'precision':>10} {'recall':>8} {'F1':>7}  otherwise taken for"]
     for (name, figures), row in zip(result["per_class"].items(), result["confusion"], strict=True):
-        mistakes = sorted((-count, said) for count, said in zip(row, result["classes"], strict=True) if said != name)
-        taken_for = ", ".join(f"{printable(said)} {-count:,.0f}" for count, said in mistakes[:3] if count)
+        mistakes = sorted((-count, given) for count, given in zip(row, result["classes"], strict=True) if given != name)
+        taken_for = ", ".join(f"{printable(given)} {-count:,.0f}" for count, given in mistakes[:3] if count)
         rates = f"{figures['precision']:>10.2%} {figures['recall']:>8.2%} {figures['f1']:>7.4f}"
         lines.append(f"{printable(name):<{width}} {figures['rows']:>10,.0f} {rates}  {taken_for}".rstrip())
     return "\n".join(lines)
@@ -68,7 +68,7 @@ def classification_metrics(
     """Rates are fractions, and 0 where there is nothing to count. `confusion` has a row for each true class."""
     classes = normal_first({*truth.tolist(), *predicted.tolist()})
     codes = {name: code for code, name in enumerate(classes)}
-    cells = [codes[true] * len(classes) + codes[said] for true, said in zip(truth, predicted, strict=True)]
+    cells = [codes[true] * len(classes) + codes[given] for true, given in zip(truth, predicted, strict=True)]
     confusion = np.bincount(cells, weights, len(classes) ** 2).reshape(len(classes), -1)
     total, right, rows, calls = confusion.sum(), confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
     detected = confusion[1:, 1:].sum()
@@ -92,8 +92,8 @@ def classification_metrics(
         "confusion": confusion.tolist(),
         "per_class": per_class,
     }
-    if kdd_cost and set(classes) <= set(COSTS):
-        costs = np.array([[COSTS[true][said] for said in classes] for true in classes])
+    if kdd_cost and set(classes) <= set(KDD_COSTS):
+        costs = np.array([[KDD_COSTS[true][given] for given in classes] for true in classes])
         metrics["cost"] = _share((costs * confusion).sum(), total)
     return metrics
 

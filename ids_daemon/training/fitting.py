@@ -32,7 +32,7 @@ METHODS = {
     "acor-fcm": "ids_daemon.methods.papers:train_acor_fcm",
 }
 # Every flow on a link is scored, so sensor models have fewer trees and no novelty search. Their normal rows are the
-# hardest that could be found, and one flagged flow is not yet an incident, so the budget is generous.
+# hardest that could be found, and one flagged flow is not yet an incident, so the false-alarm budget can be high.
 SENSOR_SETTINGS = {
     "clusters": 6,
     "trees": 24,

@@ -6,8 +6,8 @@ from pathlib import Path
 from ids_daemon.errors import UserError
 from ids_daemon.features.sets import feature_set_named
 from ids_daemon.methods.dataset import Dataset
+from ids_daemon.training.tables.layouts import is_feature_table
 from ids_daemon.training.tables.reader import read_dataset
-from ids_daemon.training.tables.recognise import is_feature_table
 
 
 def are_label_tables(paths: list[Path]) -> bool:
@@ -35,6 +35,6 @@ def training_rows(
 def _is_label_table(path: Path) -> bool:
     if not stat.S_ISREG(path.stat().st_mode) or is_feature_table(path):
         return False
-    from ids_daemon.training.captures.labels import is_label_table
+    from ids_daemon.training.captures.label_table import is_label_table
 
     return is_label_table(path)

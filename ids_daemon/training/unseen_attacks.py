@@ -18,14 +18,14 @@ from ids_daemon.training.fitting import DEFAULT_METHOD, parse_assignments, train
 from ids_daemon.training.tables.reader import read_dataset
 
 FOLDS = 4
-_ROWS_FOR_FULL_SAY = 20  # Attack types count alike, but a handful of rows is too noisy to count in full.
+_ROWS_FOR_FULL_WEIGHT = 20  # Attack types weigh the same, except those with fewer rows, whose rates are noisy.
 
 
 def leave_kinds_out(dataset: Dataset, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """For each fold, masks of the rows of a quarter of the attack types, and of a quarter of the other rows."""
     kinds = dataset.labels if dataset.kinds is None else dataset.kinds
     sizes = Counter(pair for pair in zip(dataset.labels, kinds, strict=True) if pair[0] != NORMAL)
-    # Dealt by class and then size, so that every fold loses some of each class and keeps the rest.
+    # Assigned in order of class and then size, so that every fold loses some of each class and keeps the rest.
     dealt = sorted(sizes, key=lambda pair: (pair[0], -sizes[pair], pair[1]))
     fold_of = {kind: place % FOLDS for place, (_, kind) in enumerate(dealt)}
     kind_folds = np.array([fold_of.get(kind, -1) for kind in kinds])
@@ -46,7 +46,7 @@ def validate(dataset: Dataset, method: str, settings: Mapping[str, Any], seed: i
     def over_kinds(said: np.ndarray) -> np.ndarray:
         members = [rows for kind in sorted(set(kinds) - {NORMAL}) if (rows := (kinds == kind) & (said != "")).any()]
         rates = [((said[rows] != NORMAL).mean(), (said[rows] == dataset.labels[rows]).mean()) for rows in members]
-        return np.average(rates, axis=0, weights=[min(rows.sum(), _ROWS_FOR_FULL_SAY) for rows in members])
+        return np.average(rates, axis=0, weights=[min(rows.sum(), _ROWS_FOR_FULL_WEIGHT) for rows in members])
 
     passed = (as_known[dataset.labels == NORMAL] == NORMAL).mean()
     unseen_rates = over_kinds(as_unseen)

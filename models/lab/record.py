@@ -48,8 +48,8 @@ def record(run: Run, home: Path) -> None:
 def write_labels() -> None:
     lines = ["file\tclass\tkind\tattackers\tvictims\tsource"]
     for run in RUNS:
-        parties = ("", "") if run.label == "benign" else (f"{CLIENT},{CLIENT6}", "*")
-        lines.append("\t".join([file_name(run), run.label, run.name, *parties, "lab"]))
+        endpoints = ("", "") if run.label == "benign" else (f"{CLIENT},{CLIENT6}", "*")
+        lines.append("\t".join([file_name(run), run.label, run.name, *endpoints, "lab"]))
     (RECORDINGS / "labels.tsv").write_text("\n".join(lines) + "\n")
 
 

@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from ids_daemon.features.definition import Feature
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.methods.encoding import ColumnEncoder
-from ids_daemon.methods.nearest_cluster import NearestClusterClassifier
+from ids_daemon.methods.nearest_cluster import NearestClusterClassifier, budget_threshold
 from ids_daemon.model.file import save_model
 from ids_daemon.model.scorer import Scorer
 from ids_daemon.training.fitting import fit_method, train_model
@@ -79,3 +79,8 @@ def test_the_seed_decides_the_file(halves, tmp_path):
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         save_model(train_model(halves[0], settings=SMALL, seed=seed), tmp_path / name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() != (tmp_path / "c").read_bytes()
+
+
+@pytest.mark.parametrize(("budget", "threshold"), [(0, 0.9), (0.1, 0.6), (0.2, 0.6), (0.3, 0.2), (1, 0.2)])
+def test_the_threshold_spends_no_more_than_the_budget(budget, threshold):
+    assert budget_threshold(np.array([0, 0.4, 0.8]), np.array([7.0, 2, 1]), budget) == pytest.approx(threshold)

@@ -6,10 +6,9 @@ import io
 import numpy as np
 import pytest
 
-from ids_daemon import simulation as scenarios
+from ids_daemon import simulation
 from ids_daemon.simulation import ATTACKS, ORDINARY, attack, attack_in_traffic, ordinary
-from ids_daemon.simulation.hosts import IPV6, from_halves, host
-from ids_daemon.simulation.packets import SYN
+from ids_daemon.simulation.packets import IPV6, SYN, from_halves, host
 
 
 def hostile_packets(scenario, labelled):
@@ -65,20 +64,20 @@ def test_a_cap_lowers_the_duration_or_the_rate():
 
 def test_one_direction_splits_the_packets_and_leaves_replies_unlabelled():
     whole = attack("ssh-guessing", 2)
-    requests, replies = scenarios.one_direction(whole), scenarios.one_direction(whole, from_clients=False)
+    requests, replies = simulation.one_direction(whole), simulation.one_direction(whole, from_clients=False)
     assert np.array_equal(requests.packets, hostile_packets(whole, whole.attacks[0]))
     assert 0 < replies.packets.size == whole.packets.size - requests.packets.size
     assert (requests.attacks, replies.attacks) == (whole.attacks, [])
 
 
 def test_a_late_start_misses_the_handshakes():
-    late = scenarios.mid_connection(ordinary("industrial-polling", 1, 60), 30)
+    late = simulation.mid_connection(ordinary("industrial-polling", 1, 60), 30)
     assert 0 < late.seconds <= 30
     assert not np.any(late.packets["flags"] & SYN)
 
 
 def test_a_public_server_meets_thousands_of_strangers_and_two_attacks():
-    day = scenarios.public_server_day(1)
+    day = simulation.public_server_day(1)
     visitors = day.packets[(day.packets["dst"] == host(day.server)) & (day.packets["dst_port"] != 443)]
     assert day.seconds > 86_000
     assert 4000 < np.unique(visitors["src"]).size <= 5001
@@ -88,7 +87,7 @@ def test_a_public_server_meets_thousands_of_strangers_and_two_attacks():
 
 
 def test_the_demo_is_small():
-    demo, stream = scenarios.demo(), io.BytesIO()
-    scenarios.write_pcap(stream, demo)
+    demo, stream = simulation.demo(), io.BytesIO()
+    simulation.write_pcap(stream, demo)
     assert [labelled.label for labelled in demo.attacks] == ["scan", "flood"]
     assert len(gzip.compress(stream.getvalue())) < 300_000

@@ -11,11 +11,9 @@ from scapy.layers.l2 import Ether
 from scapy.utils import rdpcap
 
 from ids_daemon.simulation import EPOCH, Scenario, halves, ordinary, write_pcap
-from ids_daemon.simulation.datagrams import exchange, ping, reject, send
+from ids_daemon.simulation.connectionless import CLOSED, FILTERED, OPEN, exchange, ping, probe, reject, send
 from ids_daemon.simulation.network import Network
-from ids_daemon.simulation.probes import CLOSED, FILTERED, OPEN, probe
-from ids_daemon.simulation.script import ask, chat, reply, stall
-from ids_daemon.simulation.tcp import CLIENT_CLOSES, converse
+from ids_daemon.simulation.tcp import CLIENT_CLOSES, ask, chat, converse, reply, stall
 
 
 @pytest.fixture(params=[False, True], ids=["ipv4", "ipv6"])

@@ -13,7 +13,7 @@ from scapy.layers.inet import IP, TCP
 from scapy.utils import PcapReader
 
 from ids_daemon.capture.records import SECOND
-from ids_daemon.training.tables.cic import LAYOUT
+from ids_daemon.training.tables.layouts import CIC as LAYOUT
 from tests.traffic import EPOCH, flows
 
 _ENDS = ("Src IP", "Src Port", "Dst IP", "Dst Port")

@@ -22,8 +22,7 @@ import psutil
 
 from ids_daemon.service.state import StateDirectory
 from ids_daemon.simulation import Scenario, merge, public_server_day, shifted, write_pcap
-from ids_daemon.simulation.hosts import host
-from ids_daemon.simulation.packets import PACKET, UDP
+from ids_daemon.simulation.packets import PACKET, UDP, host
 
 DAY, PIECE, DAYS = 86_400, 600, 7
 FILE_HEADER = 24

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_daemon.simulation.attacks import floods, guessing, scans, slow
-from ids_daemon.simulation.hosts import halves
 from ids_daemon.simulation.network import Budget, Network
+from ids_daemon.simulation.packets import halves
 from ids_daemon.simulation.scenario import Attack, Scenario, one_direction
 
 

@@ -5,14 +5,25 @@ from functools import partial
 
 import numpy as np
 
-from ids_daemon.simulation.datagrams import Sent, exchange, ping, rate_limited, reject, send
-from ids_daemon.simulation.dice import Amount, Spread, around
+from ids_daemon.simulation.connectionless import (
+    CLOSED,
+    FILTERED,
+    OPEN,
+    Sent,
+    exchange,
+    fail_to_connect,
+    ping,
+    probe,
+    rate_limited,
+    reject,
+    respond,
+    send,
+)
 from ids_daemon.simulation.network import CLIENT, SERVER, Hosts, Network
 from ids_daemon.simulation.packets import ACK, ECHO_REPLY, FIN, ICMP, PSH, RST, SYN, TCP, UDP, UNREACHABLE, URG
-from ids_daemon.simulation.probes import CLOSED, FILTERED, OPEN, fail_to_connect, probe, respond
 from ids_daemon.simulation.protocols import DNS_ANSWER, web_service
-from ids_daemon.simulation.script import ask, repeat, reply
-from ids_daemon.simulation.tcp import SERVER_RESETS, STAYS_OPEN, USUAL_ENDINGS, converse
+from ids_daemon.simulation.rng import Amount, Spread, around
+from ids_daemon.simulation.tcp import SERVER_RESETS, STAYS_OPEN, USUAL_ENDINGS, ask, converse, repeat, reply
 
 # The service's port, and the sizes of its amplified answers.
 _AMPLIFIERS = {
@@ -36,12 +47,13 @@ def _times(net: Network, slowest: float, fastest: float = 100_000, most: int = 2
 def _sources(net: Network, times: np.ndarray, forged: bool) -> np.ndarray:
     if forged:
         return net.outside(times.size)
-    # Nobody takes a botnet to send what each of its members would send anyway.
+    # Each source sends at least five a second. Any slower, and a bot would look like an ordinary client.
     most = 1 + times.size / (times.max() + 1e-3) / 5
     return net.among(net.anywhere(int(min(net.pick(1, 1, 1, net.count(2, 12), net.count(10, 1000)), most))), times.size)
 
 
 def _aim(net: Network, times: np.ndarray, ports: Hosts, forged: bool = False) -> np.ndarray:
+    """A link to one victim for each time."""
     return net.links(times, _sources(net, times, forged), net.anywhere(1), ports)
 
 
@@ -117,7 +129,8 @@ def _udp_in_many_flows(net: Network) -> None:
 
 def _udp_in_one_flow(net: Network) -> None:
     port, size = net.port(80, 80, 53, 443, 123, 22, 21), _payload(net)
-    # Voice and video are steady one-way streams too, but not of one size to a well-known port.
+    # Voice and video are steady one-way streams too. Only packets of one size to a well-known port differ from them
+    # enough to count as a flood at a low rate.
     unlike_media = port < 1024 and not isinstance(size, Spread)
     links, count, gap = _in_few_flows(net, _times(net, 40 if unlike_media else 300), port)
     _maybe_rejected(net, send(net, links, size, count, gap))

@@ -6,15 +6,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.simulation.datagrams import answer, ping, rate_limited, reject, send
-from ids_daemon.simulation.dice import Spread
-from ids_daemon.simulation.hosts import neighbours
+from ids_daemon.simulation.connectionless import (
+    CLOSED,
+    FILTERED,
+    OPEN,
+    answer,
+    fail_to_connect,
+    ping,
+    probe,
+    rate_limited,
+    reject,
+    send,
+)
 from ids_daemon.simulation.network import SERVER, Network
-from ids_daemon.simulation.packets import ACK, ECHO, FIN, NO_HOST, PROHIBITED, PSH, SYN, TIMESTAMP, URG, runs
-from ids_daemon.simulation.probes import CLOSED, FILTERED, OPEN, fail_to_connect, probe
+from ids_daemon.simulation.packets import (
+    ACK,
+    ECHO,
+    FIN,
+    NO_HOST,
+    PROHIBITED,
+    PSH,
+    SYN,
+    TIMESTAMP,
+    URG,
+    neighbours,
+    runs,
+)
 from ids_daemon.simulation.protocols import telnet
-from ids_daemon.simulation.script import Script, ask, repeat, reply
-from ids_daemon.simulation.tcp import CLIENT_CLOSES, CLIENT_RESETS, converse
+from ids_daemon.simulation.rng import Spread
+from ids_daemon.simulation.tcp import CLIENT_CLOSES, CLIENT_RESETS, Script, ask, converse, repeat, reply
 
 POPULAR_PORTS = (22, 23, 80, 443, 445, 3389, 21, 25, 53, 139, 502, 1433, 3306, 5555, 5900, 8080, 123, 161, 1900, 5060)
 _STEALTH_FLAGS = {"fin": FIN, "null": 0, "xmas": FIN | PSH | URG, "ack": ACK, "maimon": FIN | ACK}
@@ -165,7 +185,7 @@ def _host_discovery(net: Network) -> None:
 
 
 def _worm(net: Network) -> None:
-    """Mirai and its kin: endless SYNs to random addresses, and a login wherever one is answered."""
+    """Mirai and similar worms: endless SYNs to random addresses, and a login wherever one is answered."""
     links, states = _one_port(net, scattered=True)
     links["port"][:, SERVER] = net.among([net.pick(*POPULAR_PORTS) for _ in range(net.count(1, 3))], links.size)
     states[net.chances(0.9, links.size)] = FILTERED

@@ -1,14 +1,12 @@
-"""Appliances and controllers: small, regular and alike from one time to the next."""
+"""Appliances and controllers: small, regular and repetitive traffic."""
 
 import numpy as np
 
-from ids_daemon.simulation.datagrams import exchange, ping, send
-from ids_daemon.simulation.dice import Spread, around
+from ids_daemon.simulation.connectionless import CLOSED, FILTERED, exchange, fail_to_connect, ping, send
 from ids_daemon.simulation.network import CLIENT, Network
-from ids_daemon.simulation.probes import CLOSED, FILTERED, fail_to_connect
 from ids_daemon.simulation.protocols import look_up, web_service
-from ids_daemon.simulation.script import ask, chat, repeat, reply
-from ids_daemon.simulation.tcp import STAYS_OPEN, converse
+from ids_daemon.simulation.rng import Spread, around
+from ids_daemon.simulation.tcp import STAYS_OPEN, ask, chat, converse, repeat, reply
 
 
 def discover(net: Network, starts: np.ndarray, devices: np.ndarray) -> None:
@@ -79,7 +77,7 @@ def cloud_unreachable(net: Network) -> None:
 
 
 def industrial_polling(net: Network) -> None:
-    """Modbus, S7, DNP3 or EtherNet/IP over connections that stay."""
+    """Modbus, S7, DNP3 or EtherNet/IP over long-lived connections."""
     controllers, period = net.inside(net.count(1, 30)), net.between(0.01, 2)
     period = controllers.size / net.afford(controllers.size / period, 0, 4)
     starts = net.rng.random(controllers.size) * min(period, net.seconds / 2)

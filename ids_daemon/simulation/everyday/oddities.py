@@ -2,14 +2,12 @@
 
 import numpy as np
 
-from ids_daemon.simulation.datagrams import exchange, ping, reject, send
-from ids_daemon.simulation.dice import Spread, around
+from ids_daemon.simulation.connectionless import CLOSED, FILTERED, exchange, fail_to_connect, ping, reject, send
 from ids_daemon.simulation.network import CLIENT, Network
 from ids_daemon.simulation.packets import NO_HOST
-from ids_daemon.simulation.probes import CLOSED, FILTERED, fail_to_connect
 from ids_daemon.simulation.protocols import DNS_ANSWER, DNS_QUESTION, look_up, requests, web_service
-from ids_daemon.simulation.script import Script, ask, chat, repeat, reply
-from ids_daemon.simulation.tcp import converse
+from ids_daemon.simulation.rng import Spread, around
+from ids_daemon.simulation.tcp import Script, ask, chat, converse, repeat, reply
 
 
 def uplink_down(net: Network) -> None:
@@ -29,7 +27,7 @@ def uplink_down(net: Network) -> None:
 
 
 def late_answers(net: Network) -> None:
-    """Answers whose questions the sensor missed come from one service to ever new ports of a client."""
+    """Answers whose questions the sensor missed. They look like one service scanning a client's ports."""
     starts = net.arrivals(net.between(0.05, 40), packets=1)
     port, size = net.pick((53, DNS_ANSWER), (53, DNS_ANSWER), (123, 48), (161, Spread(45, 900)))
     servers = net.among(net.anywhere(net.count(1, 4)), starts.size)
@@ -90,7 +88,7 @@ def chatty_storage(net: Network) -> None:
 
 
 def neighbour_checks(net: Network) -> None:
-    """Gadgets try the handful of ports on which their kind may listen, on the few neighbours that they know."""
+    """A device tries a handful of vendor ports on a few known neighbours."""
     neighbours, ports = net.inside(net.count(1, 7)), net.odd_port() + np.arange(net.count(2, 7))
     times, turn = net.rounds(neighbours.size * ports.size, net.between(5, 200), 4)
     links = net.links(times, net.inside(1), neighbours[turn // ports.size], ports[turn % ports.size])

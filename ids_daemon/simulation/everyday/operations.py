@@ -3,14 +3,22 @@
 import numpy as np
 
 from ids_daemon.simulation import protocols
-from ids_daemon.simulation.datagrams import exchange, ping, reject, send
-from ids_daemon.simulation.dice import Spread, around
+from ids_daemon.simulation.connectionless import (
+    CLOSED,
+    FILTERED,
+    OPEN,
+    exchange,
+    fail_to_connect,
+    ping,
+    probe,
+    reject,
+    send,
+)
 from ids_daemon.simulation.network import CLIENT, SERVER, Network
 from ids_daemon.simulation.packets import ICMP, TIME_EXCEEDED, runs
-from ids_daemon.simulation.probes import CLOSED, FILTERED, OPEN, fail_to_connect, probe
 from ids_daemon.simulation.protocols import logged_in, look_up, requests, ssh_command, web_service
-from ids_daemon.simulation.script import ask, chat, repeat, reply, stall
-from ids_daemon.simulation.tcp import CLIENT_CLOSES, CLIENT_RESETS, converse
+from ids_daemon.simulation.rng import Spread, around
+from ids_daemon.simulation.tcp import CLIENT_CLOSES, CLIENT_RESETS, ask, chat, converse, repeat, reply, stall
 
 
 def _checks(net: Network) -> np.ndarray:

@@ -3,13 +3,11 @@
 import numpy as np
 
 from ids_daemon.simulation import protocols
-from ids_daemon.simulation.datagrams import answer, exchange, ping, reject, send
-from ids_daemon.simulation.dice import Spread, around
+from ids_daemon.simulation.connectionless import CLOSED, FILTERED, answer, exchange, fail_to_connect, ping, reject, send
 from ids_daemon.simulation.network import Network
-from ids_daemon.simulation.probes import CLOSED, FILTERED, fail_to_connect
 from ids_daemon.simulation.protocols import logged_in, look_up, requests, tls
-from ids_daemon.simulation.script import Script, ask, chat, repeat, reply, stall
-from ids_daemon.simulation.tcp import USUAL_ENDINGS, converse
+from ids_daemon.simulation.rng import Spread, around
+from ids_daemon.simulation.tcp import USUAL_ENDINGS, Script, ask, chat, converse, repeat, reply, stall
 
 _FLOWS_PER_PAGE, _PACKETS_PER_PAGE = 35, 900
 
@@ -46,7 +44,7 @@ def desktop_browsing(net: Network) -> None:
 
 
 def phone(net: Network) -> None:
-    """Applications wake together, and a few push connections stay."""
+    """Applications wake together, and a few push connections stay open."""
     device = net.inside(1)
     starts, _ = net.bursts(net.arrivals(net.between(0.005, 0.06), 50, 1300), Spread(1, 10), 5)
     browse(net, starts, device, 12)

@@ -3,14 +3,12 @@
 import numpy as np
 
 from ids_daemon.simulation import protocols
-from ids_daemon.simulation.datagrams import exchange
-from ids_daemon.simulation.dice import Spread, around
+from ids_daemon.simulation.connectionless import CLOSED, FILTERED, OPEN, exchange, probe
 from ids_daemon.simulation.network import Network
 from ids_daemon.simulation.packets import ACK, RST, SYN
-from ids_daemon.simulation.probes import CLOSED, FILTERED, OPEN, probe
 from ids_daemon.simulation.protocols import DNS_ANSWER, DNS_QUESTION, logged_in, requests, web_service
-from ids_daemon.simulation.script import Script, ask, chat, repeat, reply
-from ids_daemon.simulation.tcp import STAYS_OPEN, USUAL_ENDINGS, converse
+from ids_daemon.simulation.rng import Spread, around
+from ids_daemon.simulation.tcp import STAYS_OPEN, USUAL_ENDINGS, Script, ask, chat, converse, repeat, reply
 
 
 def serve_visitors(net: Network, starts: np.ndarray, server: int, port: int, opening: Script) -> None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ids_daemon.simulation.datagrams import answer, exchange, send, stream_back
-from ids_daemon.simulation.dice import Amount, Spread, around
+from ids_daemon.simulation.connectionless import answer, exchange, send, stream_back
 from ids_daemon.simulation.network import Network
 from ids_daemon.simulation.protocols import requests, tls
+from ids_daemon.simulation.rng import Amount, Spread, around
 from ids_daemon.simulation.tcp import converse
 
 

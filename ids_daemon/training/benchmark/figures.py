@@ -1,7 +1,9 @@
-"""The figures of a run that are averaged and shown, and how each is written."""
+"""The figures of a run that are averaged and shown, how each is formatted, and their table for the terminal."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+from ids_daemon.text import printable
 
 
 class Figure(NamedTuple):
@@ -58,3 +60,12 @@ def written(figure: Figure, result: dict[str, Any]) -> str:
 
 def title(result: dict[str, Any]) -> str:
     return ": ".join(filter(None, (result["method"], result["variant"])))
+
+
+def describe(results: list[dict[str, Any]]) -> str:
+    figures = present(HEADLINES, results)
+    rows = [["method", "protocol", *(figure.heading for figure in figures)]]
+    rows += [[title(one), printable(one["protocol"]), *(written(figure, one) for figure in figures)] for one in results]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    forms = [f"{'<' if place < 2 else '>'}{width}" for place, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, forms)) for row in rows)

@@ -15,15 +15,18 @@ from ids_daemon.methods.dataset import normal_first
 from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
 from ids_daemon.text import counted, printable
+from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic
-from ids_daemon.training.captures.labels import read_label_tables
 from ids_daemon.training.evaluation import classification_metrics
 
-_LATEST_ALERT = 300 * SECOND  # After the end of a labelled span: models of finished flows wait for their timeouts.
+# How long after an attack's end an alert still counts. Models of finished flows must wait for the flow timeouts.
+_LATEST_ALERT = 300 * SECOND
 
 
 @dataclass(frozen=True)
-class Finding:
+class AttackResult:
+    """The alerts that one labelled attack raised."""
+
     attack: KnownAttack
     alerts: list[Incident]
     seconds_to_alert: float | None
@@ -35,15 +38,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What replaying one capture gave."""
+
     name: str
     flows: int
     seconds: float
     alerts: list[Incident]
-    findings: list[Finding]
+    findings: list[AttackResult]
 
     @property
     def stray_alerts(self) -> list[Incident]:
-        return [alert for alert in self.alerts if not any(alert in finding.alerts for finding in self.findings)]
+        return [alert for alert in self.alerts if not any(alert in result.alerts for result in self.findings)]
 
 
 def evaluate_captures(model: Model, tables: Sequence[Path]) -> dict[str, Any]:
@@ -65,11 +70,11 @@ def _replay(engine: Engine, capture: LabelledTraffic) -> Outcome:
         incidents += engine.process(batch)
     seconds = engine.meter.table.time / SECOND
     alerts = [incident for incident in incidents + engine.finish() if incident.status == "opened"]
-    findings = []
+    results = []
     for attack, start in zip(capture.attacks, began, strict=True):
-        own = [alert for alert in alerts if _names(alert, attack)]
-        findings.append(Finding(attack, own, (own[0].time - start) / SECOND if own and start < np.inf else None))
-    return Outcome(capture.name, engine.meter.counters()["flows"] - flows_before, seconds, alerts, findings)
+        own = [alert for alert in alerts if _is_about(alert, attack)]
+        results.append(AttackResult(attack, own, (own[0].time - start) / SECOND if own and start < np.inf else None))
+    return Outcome(capture.name, engine.meter.counters()["flows"] - flows_before, seconds, alerts, results)
 
 
 def _first_packet(attack: KnownAttack, packets: np.ndarray) -> float:
@@ -78,7 +83,7 @@ def _first_packet(attack: KnownAttack, packets: np.ndarray) -> float:
     return float(times[0]) if len(times) else np.inf
 
 
-def _names(alert: Incident, attack: KnownAttack) -> bool:
+def _is_about(alert: Incident, attack: KnownAttack) -> bool:
     in_time = attack.start <= alert.time <= attack.end + _LATEST_ALERT
     return in_time and alert.flow.src_ip in attack.attackers and alert.flow.dest_ip in attack.victims
 
@@ -86,18 +91,18 @@ def _names(alert: Incident, attack: KnownAttack) -> bool:
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Rates are fractions. The usual classification scores count each clear attack and each benign capture once."""
     benign = [outcome for outcome in outcomes if not outcome.findings]
-    attacks = [(outcome, finding) for outcome in outcomes for finding in outcome.findings]
-    clear = [(outcome, finding) for outcome, finding in attacks if not finding.attack.faint]
-    actual = [finding.attack.label for _, finding in clear] + [NORMAL] * len(benign)
-    named = [finding.named for _, finding in clear] + [o.alerts[0].label if o.alerts else NORMAL for o in benign]
+    attacks = [(outcome, result) for outcome in outcomes for result in outcome.findings]
+    clear = [(outcome, result) for outcome, result in attacks if not result.attack.faint]
+    actual = [result.attack.label for _, result in clear] + [NORMAL] * len(benign)
+    named = [result.named for _, result in clear] + [o.alerts[0].label if o.alerts else NORMAL for o in benign]
     false_incidents = sum(len(outcome.alerts) for outcome in benign)
     flows, days = sum(outcome.flows for outcome in benign), sum(outcome.seconds for outcome in benign) / 86_400
     return {
         **(classification_metrics(np.array(actual), np.array(named)) if actual else {}),
-        **_attack_figures([finding for _, finding in clear]),
+        **_attack_figures([result for _, result in clear]),
         "most_alerts_per_capture": max((len(outcome.alerts) for outcome, _ in clear), default=0),
         "attacks_by_class": {
-            label: _attack_figures([finding for _, finding in clear if finding.attack.label == label])
+            label: _attack_figures([result for _, result in clear if result.attack.label == label])
             for label in normal_first(actual)[1:]
         },
         "benign_captures": len(benign),
@@ -109,12 +114,12 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "misses": [
             {
                 "capture": outcome.name,
-                "class": finding.attack.label,
-                "gave": finding.named,
-                "faint": finding.attack.faint,
+                "class": result.attack.label,
+                "gave": result.named,
+                "faint": result.attack.faint,
             }
-            for outcome, finding in attacks
-            if finding.named != finding.attack.label
+            for outcome, result in attacks
+            if result.named != result.attack.label
         ],
         "stray_alerts": [
             {"capture": outcome.name, "class": alert.label, "src_ip": alert.flow.src_ip, "why": alert.explanation}
@@ -124,15 +129,15 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def _attack_figures(findings: list[Finding]) -> dict[str, Any]:
-    found = [finding for finding in findings if finding.alerts]
-    delays = [finding.seconds_to_alert for finding in found if finding.seconds_to_alert is not None]
+def _attack_figures(results: list[AttackResult]) -> dict[str, Any]:
+    found = [result for result in results if result.alerts]
+    delays = [result.seconds_to_alert for result in found if result.seconds_to_alert is not None]
     return {
-        "attacks": len(findings),
+        "attacks": len(results),
         "found": len(found),
-        "named_rightly": sum(finding.named == finding.attack.label for finding in found),
+        "named_rightly": sum(result.named == result.attack.label for result in found),
         "median_seconds_to_alert": statistics.median(delays) if delays else None,
-        "alerts_per_attack": statistics.mean(len(finding.alerts) for finding in found) if found else None,
+        "alerts_per_attack": statistics.mean(len(result.alerts) for result in found) if found else None,
     }
 
 

@@ -1,4 +1,4 @@
-"""Placing one capture inside another."""
+"""Mixing an attack capture into background traffic."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -20,6 +20,7 @@ def batches_of(packets: np.ndarray) -> Iterable[Batch]:
 
 
 def busiest(addresses: np.ndarray, rank: int = 0) -> np.ndarray:
+    """The most frequent address or, with `rank`, a runner-up."""
     hosts, counts = np.unique(addresses[:: 1 + len(addresses) // 50_000], axis=0, return_counts=True)
     return hosts[np.argsort(-counts, kind="stable")[min(rank, len(hosts) - 1)]]
 
@@ -31,7 +32,7 @@ def renamed(packets: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray
 
 
 def mixed(attack: LabelledTraffic, background: np.ndarray, after_seconds: float) -> LabelledTraffic:
-    """The attack keeps its times, and the background is moved to begin so long before it."""
+    """The attack keeps its times, and the background is shifted to begin `after_seconds` before it."""
     hostile, background = packets_of(attack), background.copy()
     background["time"] += hostile["time"][0] - int(after_seconds * SECOND) - background["time"][0]
     packets = np.concatenate([hostile, background], dtype=PACKET)

@@ -1,8 +1,10 @@
 """Reading tables of any known layout, as files or folders, into one Dataset."""
 
 import logging
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +16,10 @@ from ids_daemon.features.definition import Feature
 from ids_daemon.features.sets import FEATURE_SETS
 from ids_daemon.methods.dataset import Dataset, source_file
 from ids_daemon.model.checks import LARGEST_VALUE
+from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.manifest import SourceFile
-from ids_daemon.training.tables.labels import classify
-from ids_daemon.training.tables.layout import Layout, label_place
-from ids_daemon.training.tables.numbers import NumberReader
-from ids_daemon.training.tables.recognise import EXPECTED, is_parquet, layout_of, open_text_table
-from ids_daemon.training.tables.text import UnknownTable
+from ids_daemon.training.tables.layouts import EXPECTED, Layout, is_parquet, label_place, layout_of, open_text_table
+from ids_daemon.training.tables.text import NumberReader, UnknownTable
 
 log = logging.getLogger(__name__)
 
@@ -120,16 +120,27 @@ def _read_text(path: Path) -> tuple[Layout, list[pl.DataFrame], Counter[str]]:
 
 
 def _read_parquet(path: Path) -> tuple[Layout, list[pl.DataFrame], Counter[str]]:
-    try:
-        with path.open("rb") as stream:
+    with path.open("rb") as stream:
+        try:
             whole = pl.read_parquet(stream)
-        layout, numeric, textual = _choose_columns(path, whole.columns)
-        matrix = whole.select(pl.nth(list(numeric.values())).cast(pl.Float64)).to_numpy()
-        texts = whole.select(pl.nth(place).cast(pl.String).fill_null("").alias(name) for name, place in textual.items())
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise UserError(f"cannot read {path}: {str(error).splitlines()[0]}; export it again") from error
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:  # Some damage makes polars panic.
+            raise UserError(f"cannot read {path}: {str(error).splitlines()[0]}; export it again") from error
+    layout, numeric, textual = _choose_columns(path, whole.columns)
+    matrix = pl.DataFrame([_cast(path, whole[:, place], pl.Float64) for place in numeric.values()]).to_numpy()
+    texts = pl.DataFrame({name: _cast(path, whole[:, place], pl.String) for name, place in textual.items()})
     notes = Counter[str]()
-    return layout, [_join(layout, list(numeric), matrix, texts, notes)], notes
+    return layout, [_join(layout, list(numeric), matrix, texts.fill_null(""), notes)], notes
+
+
+def _cast(path: Path, column: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
+    wanted = "text" if dtype == pl.String else "numbers"
+    fault = UserError(f"cannot read {path}: the column {column.name} does not hold plain {wanted}; export it again")
+    if column.dtype.is_nested():
+        raise fault
+    try:
+        return column.cast(dtype)
+    except (pl.exceptions.InvalidOperationError, pl.exceptions.ComputeError) as error:
+        raise fault from error
 
 
 def _choose_columns(path: Path, header: list[str]) -> tuple[Layout, dict[str, int], dict[str, int]]:
@@ -139,8 +150,8 @@ def _choose_columns(path: Path, header: list[str]) -> tuple[Layout, dict[str, in
         raise UnknownTable(f"{path} is not {EXPECTED}")
     if label is None:
         raise UserError(f"{path} has no label column; add one named label, with normal for benign rows")
-    if strangers := layout.strangers(header):
-        log.warning("%s: ignored unknown columns: %s", path, ", ".join(strangers)[:300])
+    if unknown_columns := layout.unknown_columns(header):
+        log.warning("%s: ignored unknown columns: %s", path, ", ".join(unknown_columns)[:300])
     renamed, textual = layout.differing(header), {_LABEL: label}
     numeric: dict[str, int] = {}
     for name, place in layout.places(header).items():
@@ -174,6 +185,35 @@ def _as_matrix(columns: pl.DataFrame, feature_set: str) -> tuple[list[Feature], 
 
 
 def _sensor_spellings(feature_set: str, column: str) -> dict[str, str]:
-    """Models bind categories by name, so a table's letter case must give way to the sensor's."""
+    """The sensor's spelling of each category, by its lower case. Models match categories by exact name."""
     features = FEATURE_SETS[feature_set].columns.features if feature_set in FEATURE_SETS else []
     return {name.lower(): name for feature in features if feature.name == column for name in feature.categories}
+
+
+_COMMON_CLASSES = {"benign": NORMAL, "0": NORMAL, "0.0": NORMAL, "false": NORMAL}
+_COMMON_CLASSES |= {"1": "attack", "1.0": "attack", "true": "attack"}
+_UNLABELLED = ("", "?", "nan", "no label", "needmanuallabel")
+_DASHES = re.compile(
+    "[\x96\ufffd\u2013\u2014]+"
+)  # CIC-IDS2017 has a Windows dash, which each copy garbles differently.
+_LONGEST_LABEL = 200
+
+
+def classify(texts: pl.Series, classes: Mapping[str, str], notes: Counter[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class, or "" if it has none, and its finer kind. Rows share string objects, to save memory."""
+    counts = dict(texts.rename("text").value_counts().iter_rows())
+    pairs = np.empty((2, len(counts)), object)
+    for code, (text, count) in enumerate(counts.items()):
+        kind = " ".join(_DASHES.sub("-", unicodedata.normalize("NFKC", text)).lower().split()).removesuffix(".")[
+            :_LONGEST_LABEL
+        ]
+        name = classes.get(kind) or _COMMON_CLASSES.get(kind) or ("" if kind in _UNLABELLED else kind)
+        if not name:
+            notes["rows without a label skipped"] += count
+        elif kind.endswith("attempted"):
+            # The people who corrected CIC-IDS2017 advise this: such a flow carries no attack.
+            notes["attempted attacks taken as normal"] += count
+            name = NORMAL
+        pairs[:, code] = name, NORMAL if name == NORMAL else kind
+    codes = texts.cast(pl.Enum(list(counts))).to_physical().to_numpy()
+    return pairs[0, codes], pairs[1, codes]

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ids_daemon.errors import UserError
@@ -86,10 +87,10 @@ class TextTable:
                 if count := frame.select(test.sum()).item():
                     self.notes[f"{reason} skipped"] += count
                     frame = frame.filter(~test)
-            misfits = frame.filter(pl.col("surplus") | (pl.col("count") < (0 if allow_short_rows else width)))
-            if len(misfits):
-                fault = f"it has {misfits['count'][0]} cells where the table has {width}; mend or delete that line"
-                raise self.error(misfits[LINE][0], fault)
+            wrong_width = frame.filter(pl.col("surplus") | (pl.col("count") < (0 if allow_short_rows else width)))
+            if len(wrong_width):
+                fault = f"it has {wrong_width['count'][0]} cells where the table has {width}; mend or delete that line"
+                raise self.error(wrong_width[LINE][0], fault)
             yield frame.drop("count", "surplus")
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
@@ -169,7 +170,10 @@ class TextTable:
 
 
 def _unclosed_quote() -> Iterator[str]:
-    """Follows the last line. The csv module reads on only inside a quoted cell, which it would silently end there."""
+    """Raises when read. Chained after the last line, it is reached only from inside an unclosed quoted cell.
+
+    Without it, the csv module would silently end that cell at the end of the file.
+    """
     yield from ()
     raise csv.Error
 
@@ -182,3 +186,46 @@ def _take(lines: Iterator[str], characters: int) -> list[str]:
         if characters <= 0:
             break
     return taken
+
+
+_MISSING = ["", "?", "na", "n/a", "#n/a", "null", "none", "∞", "-∞"]
+_GROUPED_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+
+
+class NumberReader:
+    """Reads the chunks of one table, and refuses to guess whether 1,234 is about one or about a thousand."""
+
+    def __init__(self, table: TextTable) -> None:
+        self._table = table
+        self._first_comma: tuple[int, str] | None = None
+        self._points = False
+        self._certain_comma = False
+
+    def read(self, chunk: pl.DataFrame, places: list[int]) -> np.ndarray:
+        """Those columns as a matrix, with NaN for an empty cell."""
+        texts = chunk.select(map(str, places))
+        self._points = self._points or any(text.str.contains(".", literal=True).any() for text in texts)
+        numbers = texts.cast(pl.Float64, strict=False)
+        reparsed = [
+            self._read_commas_and_blanks(chunk.select(LINE, text=column.name), int(column.name)).alias(column.name)
+            for column in numbers
+            if column.has_nulls()
+        ]
+        return numbers.with_columns(reparsed).to_numpy()
+
+    def finish(self) -> None:
+        if self._first_comma and (self._points or not self._certain_comma):
+            line, text = self._first_comma
+            fault = f"the comma in {text} may mark decimals or thousands; save the table without thousands separators"
+            raise self._table.error(line, f"{fault} and with one decimal mark")
+
+    def _read_commas_and_blanks(self, column: pl.DataFrame, place: int) -> pl.Series:
+        text = pl.col("text")
+        column = column.with_columns(number=text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False))
+        if len(wrong := column.filter(pl.col("number").is_null() & ~text.str.to_lowercase().is_in(_MISSING))):
+            fault = f"{self._table.names[place]} is {wrong['text'][0][:40]!r}, which is not a plain number"
+            raise self._table.error(wrong[LINE][0], f"{fault}; mend or delete that line")
+        if len(commas := column.filter(text.str.contains(",", literal=True))):
+            self._first_comma = self._first_comma or (commas[LINE][0], commas["text"][0])
+            self._certain_comma |= not commas["text"].str.contains(_GROUPED_THOUSANDS).all()
+        return column["number"]

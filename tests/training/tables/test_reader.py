@@ -28,8 +28,8 @@ def read(tmp_path):
     return from_content
 
 
-def as_parquet(content):
-    pl.read_csv(content.encode()).write_parquet(stream := io.BytesIO())
+def as_parquet(content, **columns):
+    pl.read_csv(content.encode()).with_columns(**columns).write_parquet(stream := io.BytesIO())
     return stream.getvalue()
 
 
@@ -72,12 +72,21 @@ def test_a_table_reads_the_same_however_it_was_saved(read, save):
         ("a,b\n1,2\n", "not a table of a known layout"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged or cut short"),
         (as_parquet(CLEAN)[:-9], "export it again"),
+        (as_parquet(CLEAN.replace("44", "many")), "src_bytes does not hold plain numbers"),
+        (as_parquet(CLEAN, count=pl.struct("count", "duration")), "count does not hold plain numbers"),
+        (as_parquet(CLEAN, label=pl.concat_list("label")), "label does not hold plain text"),
     ],
-    ids=range(9),
+    ids=range(12),
 )
 def test_a_table_that_cannot_be_trusted_is_refused(read, content, message):
     with pytest.raises(UserError, match=message):
         read(content)
+
+
+def test_a_fault_of_ours_is_not_blamed_on_a_parquet_file(read, monkeypatch):
+    monkeypatch.setattr(reader, "layout_of", lambda header: pl.DataFrame()["a bug"])
+    with pytest.raises(pl.exceptions.ColumnNotFoundError):
+        read(as_parquet(CLEAN))
 
 
 def test_the_faults_of_cic_files_are_mended_and_counted(read):

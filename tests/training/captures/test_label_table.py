@@ -2,7 +2,7 @@ import pytest
 
 from ids_daemon.capture.records import SECOND
 from ids_daemon.errors import UserError
-from ids_daemon.training.captures.labels import read_label_tables
+from ids_daemon.training.captures.label_table import read_label_tables
 from tests.traffic import CLIENT, EPOCH, SERVER, connection, pcap
 
 MINUTE = 60 * SECOND
@@ -80,6 +80,9 @@ def test_tables_as_people_save_them(read, text):
         ("day/a.pcap,scan,,,12.5", "is not a time"),
         ("day/a.pcap,scan,,,14:30 ADT", "no known time zone"),
         ("day/a.pcap,scan,,,14:30,,Mars", "no known time zone"),
+        ("day/a.pcap,scan,,,14:30,,+99:00", "a day or more"),
+        ("day/a.pcap,scan,,,14:30 +99:00", "a day or more"),
+        (f"day/a.pcap,scan,,,14:30 {'9' * 32}h", "is not a time"),
         ("day/a.pcap,scan,,,11:30,1:30", "end is before the start"),
         ("day/a.pcap,scan,,,11:30,,,10", "write 12 or 24"),
     ],
@@ -87,3 +90,9 @@ def test_tables_as_people_save_them(read, text):
 def test_a_row_that_cannot_be_trusted_is_refused(read, row, fault):
     with pytest.raises(UserError, match=f"line 2: .*{fault}"):
         read(f"{HEADER}\n{row}\n")
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_table(read, monkeypatch):
+    monkeypatch.setattr("ids_daemon.capture.file.CaptureFile.first_time", lambda self: int("a bug"))
+    with pytest.raises(ValueError, match="a bug"):
+        read(f"{HEADER}\nday/a.pcap,scan,,,14:30\n")

@@ -1,8 +1,9 @@
-"""Which rows of an attack a model should be asked to flag.
+"""Which rows of an attack a model should be trained to flag.
 
-An attack's first flows look like ordinary ones, and a slow attack starts like a busy client. Taught as attacks, such
-rows would make the model flag their ordinary twins. So each row has a strength: from 1 up it is taught as the attack,
-well under 1 it is taught as normal ("not yet"), and in between it is left out. Only training uses these bounds.
+An attack's first flows look like ordinary ones, and a slow attack starts like a busy client. Labelled as attacks, such
+rows would make the model flag the ordinary flows that they resemble. So each row gets a strength: its evidence, as a
+share of what the class needs. From CLEAR up it is labelled as the attack, below NOT_YET as normal, and in between it
+is left out. Only training uses these thresholds.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 Values = Mapping[str, np.ndarray]
-TELLING, NOT_YET, _LEFT_OUT = 1.0, 0.7, 0.85
+CLEAR, NOT_YET, _LEFT_OUT = 1.0, 0.7, 0.85
 
 
 def strength(label: str, values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
@@ -27,7 +28,7 @@ def _scan(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
     like_a_peer &= values["source_failed_hosts_10m"] > values["sweep_hosts_10m"]
     ports = np.maximum(values["pair_failed_ports_10m"], values["pair_ports_10m"] * values["pair_failed_share_30s"]) / 11
     spread = np.maximum(ports, np.where(like_a_peer, 0, hosts))
-    # What a scanner says to the services that it has found is an ordinary conversation.
+    # A scanner's exchanges with the open services that it found look ordinary, so they are left out.
     conversing = (values["is_tcp"] > 0) & (values["failed"] == 0) & (values["sent_bytes"] + values["turns"] > 0)
     return np.where(conversing, np.minimum(spread, _LEFT_OUT), spread)
 
@@ -36,27 +37,27 @@ def _flood(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray
     in_one_flow = np.maximum(values["sent_packets"] / 40, np.where(values["sent_packets"] > 8, packets / 300, 0))
     unanswered = np.maximum(flows / 70, in_one_flow)
     conversing = np.maximum(flows / 150, np.where(values["sent_packets"] > 20, packets / 800, 0))
-    # Programs keep a few connections busy all day. A flood has many, or pours small messages into a silent server.
+    # Programs keep a few connections busy all day. A flood has many, or sends small messages that get no answer.
     several = values["channel_flows_30s"] + values["channel_open"] >= 6
-    pouring = (values["received_bytes"] == 0) & (values["sent_size"] < 300)
-    haste = [
+    one_way_chatter = (values["received_bytes"] == 0) & (values["sent_size"] < 300)
+    speeds = [
         values["service_flows_2s"] / 30,
         values["service_waiting"] / 100,
         several * values["channel_turns_2s"] / 150,
-        pouring * values["pair_packets_2s"] / 500,
+        one_way_chatter * values["pair_packets_2s"] / 500,
     ]
-    conversing = np.minimum(conversing, np.max(haste, axis=0))
-    # With one direction in view, only sameness tells a flood of requests from a proxy's.
-    blind = (values["received_packets"] == 0) & (values["channel_alike_share_10m"] < 0.7)
-    conversing = np.where(blind, np.minimum(conversing, _LEFT_OUT), conversing)
+    conversing = np.minimum(conversing, np.max(speeds, axis=0))
+    # With one direction in view, a request flood differs from a proxy's traffic only in that its flows are alike.
+    one_way_view = (values["received_packets"] == 0) & (values["channel_alike_share_10m"] < 0.7)
+    conversing = np.where(one_way_view, np.minimum(conversing, _LEFT_OUT), conversing)
     return np.where((values["is_tcp"] > 0) & (values["failed"] == 0), conversing, unanswered)
 
 
 def _slow_dos(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
     held = np.minimum(flows / 30, values["duration"] / 4.5)
-    turned_away = np.where(values["channel_open"] >= 15, 0, _LEFT_OUT)
+    refused = np.where(values["channel_open"] >= 15, 0, _LEFT_OUT)
     closed = np.where(values["channel_open"] >= 15, np.maximum(held, _LEFT_OUT), _LEFT_OUT)
-    return np.where(values["open"] > 0, held, np.where(values["failed"] > 0, turned_away, closed))
+    return np.where(values["open"] > 0, held, np.where(values["failed"] > 0, refused, closed))
 
 
 def _brute_force(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.ndarray:
@@ -64,10 +65,10 @@ def _brute_force(values: Values, flows: np.ndarray, packets: np.ndarray) -> np.n
     over = ((values["closed_by"] > 0) & (values["turns"] > 0)) | (values["stalls"] > 2)
     like_a_login = (values["stalls"] > 0) | (values["server_first"] > 0) | (values["turns"] > 6)
     repeated = np.minimum(flows, np.maximum(values["channel_flows_10m"], 1)) / 5.5
-    hurried = values["channel_sessions_30s"] / np.where(values["turns"] > 4, 40, 150)
-    # A long exchange is an API client's, unless the server stalls on most of it.
+    rate = values["channel_sessions_30s"] / np.where(values["turns"] > 4, 40, 150)
+    # A long exchange looks like an API client's, unless the server often delays its answers.
     over &= (values["sent_bytes"] < 10_000) | (values["stalls"] * 8 > values["turns"])
-    return np.where(over, np.where(like_a_login, repeated, hurried), 0)
+    return np.where(over, np.where(like_a_login, repeated, rate), 0)
 
 
 _STRENGTHS: dict[str, Callable[[Values, np.ndarray, np.ndarray], np.ndarray]] = {

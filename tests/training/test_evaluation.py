@@ -3,7 +3,6 @@ import pytest
 from sklearn.metrics import f1_score
 
 from ids_daemon.methods.dataset import Dataset
-from ids_daemon.methods.nearest_cluster import budget_threshold
 from ids_daemon.training.evaluation import classification_metrics
 from ids_daemon.training.unseen_attacks import leave_kinds_out
 
@@ -17,11 +16,6 @@ def test_figures_of_a_worked_example():
     assert (metrics["accuracy"], metrics["binary_accuracy"], metrics["false_alarm_rate"]) == (0.6, 0.7, 0.25)
     assert metrics["cost"] == (2 + 2 + 4 + 4) / 10
     assert metrics["macro_f1"] == pytest.approx(f1_score(truth, predicted, average="macro"))
-
-
-@pytest.mark.parametrize(("budget", "threshold"), [(0, 0.9), (0.1, 0.6), (0.2, 0.6), (0.3, 0.2), (1, 0.2)])
-def test_the_threshold_spends_no_more_than_the_budget(budget, threshold):
-    assert budget_threshold(np.array([0, 0.4, 0.8]), np.array([7.0, 2, 1]), budget) == pytest.approx(threshold)
 
 
 def test_each_attack_type_is_unseen_once_and_whole():

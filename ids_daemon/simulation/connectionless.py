@@ -1,17 +1,20 @@
-"""Conversations without a connection: streams, exchanges, pings, and the ICMP errors that they draw."""
+"""Traffic without an established connection: UDP, ICMP, and TCP probes of open, closed and filtered ports."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ids_daemon.simulation.dice import Amount
-from ids_daemon.simulation.network import CLIENT, SERVER, Hosts, Network
+from ids_daemon.simulation.network import CLIENT, PROMPTLY, SERVER, Hosts, Network
 from ids_daemon.simulation.packets import (
+    ACK,
     ECHO,
     ECHO_REPLY,
+    FIN,
     ICMP,
     NO_PORT,
     PACKET,
+    RST,
+    SYN,
     TCP,
     TIMESTAMP,
     UDP,
@@ -19,11 +22,11 @@ from ids_daemon.simulation.packets import (
     rows,
     runs,
 )
-from ids_daemon.simulation.script import PROMPTLY
+from ids_daemon.simulation.rng import Amount, Spread
 
 
 class Sent(NamedTuple):
-    """Packets, each with the link that it travelled on and that link's number."""
+    """Recorded packets, each with the round-trip times of its link and that link's index."""
 
     packets: np.ndarray
     rtt: np.ndarray
@@ -142,7 +145,67 @@ def reject(
 
 
 def rate_limited(sent: Sent, per_second: float, burst: int = 6) -> Sent:
-    """The packets that a host with a limit on its ICMP errors reacts to."""
+    """The packets that get an ICMP error from a host that rate-limits its errors."""
     order = np.argsort(sent.packets["time"], kind="stable")
     slots = (sent.packets["time"][order] * per_second).astype(np.int64)
     return sent.where(order[(np.diff(slots, prepend=-1) > 0) | (np.arange(order.size) < burst)])
+
+
+OPEN, CLOSED, FILTERED = range(3)
+_IN_THE_KERNEL = Spread(5e-6, 1e-4)
+
+
+def respond(net: Network, sent: Sent, flags: int, after: Amount = _IN_THE_KERNEL) -> Sent:
+    """Answer segments as a TCP stack does, with matching sequence and acknowledgement numbers."""
+
+    def acknowledging(packets: np.ndarray) -> np.ndarray:
+        used = packets["payload"] * (flags & SYN == 0) + (packets["flags"] & (SYN | FIN) > 0)
+        return (packets["seq"] + used) * bool(flags & ACK)
+
+    # A SYN-ACK's sequence number is derived from the SYN's, so that its retransmissions have the same one.
+    numbered = Sent(sent.packets.copy(), sent.rtt, sent.owners)
+    numbered.packets["seq"] = sent.packets["seq"] * np.uint32(2_654_435_761) if flags & SYN else sent.packets["ack"]
+    numbered.packets["ack"] = acknowledging(sent.packets)
+    window = 0 if flags & RST else 29_200
+    return answer(net, numbered, 0, after, flags=flags, window=window, option_bytes=4 * bool(flags & SYN))
+
+
+def probe(
+    net: Network,
+    links: np.ndarray,
+    states: Amount,
+    flags: int = SYN,
+    tries: Amount = 1,
+    gap: Amount = 1.0,
+    resets: bool = True,
+    size: Amount = 0,
+) -> Sent:
+    """Record a crafted segment on each link, tried again if unanswered, and return those that went unanswered.
+
+    A sender that `resets` answers a SYN-ACK with RST; otherwise the server repeats it.
+    """
+    states = net.each(states, links.size)
+    accepts = (states == OPEN) & (flags == SYN)
+    refuses = (states != FILTERED if flags & ACK else states == CLOSED) & (flags & RST == 0)
+    silent = ~accepts & ~refuses
+    fields: dict = {"flags": flags, "option_bytes": net.pick(0, 4, 12, 20) * (flags == SYN)}
+    fields |= {} if flags & ACK else {"ack": 0}
+    sent = send(net, links, size, np.where(silent, net.each(tries, links.size), 1), gap, TCP, **fields)
+    respond(net, sent.on(refuses), RST if flags & ACK else RST | ACK)
+    accepted = respond(net, sent.on(accepts), SYN | ACK)
+    if resets:
+        respond(net, accepted, RST)
+    else:
+        for delay in (1, 3, 7, 15, 31)[: net.pick(0, 0, 2, 5)]:
+            respond(net, sent.on(accepts), SYN | ACK, delay)
+    return sent.on(silent)
+
+
+def fail_to_connect(net: Network, links: np.ndarray, states: Amount, tries: Amount | None = None) -> Sent:
+    """An operating system's attempts at closed and filtered ports. Returns the SYNs that went unanswered."""
+    closed = net.each(states, links.size) == CLOSED
+    tries = net.each(net.count(1, 6) if tries is None else tries, links.size)
+    fields: dict = {"protocol": TCP, "flags": SYN, "ack": 0, "option_bytes": net.tcp_option_bytes + 8}
+    refusals = net.pick(1, 1, 1, 3)  # Windows tries a closed port three times.
+    respond(net, send(net, links[closed], 0, refusals, 0.5, **fields), RST | ACK)
+    return send(net, links[~closed], 0, tries[~closed], net.pick(1.0, 1.0, 3.0), backoff=2, **fields)

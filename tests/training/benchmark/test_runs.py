@@ -8,10 +8,9 @@ import pytest
 from ids_daemon.features.definition import Feature
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.manifest import SourceFile
-from ids_daemon.training.benchmark.measures import score_errors
 from ids_daemon.training.benchmark.plan import Request
 from ids_daemon.training.benchmark.report import benchmark_page
-from ids_daemon.training.benchmark.results import run_benchmark, summarise
+from ids_daemon.training.benchmark.runs import run_benchmark, score_errors, summarise
 
 MARKUP = "<script>alert(1)</script> $\\frac{ \u6f22"
 
