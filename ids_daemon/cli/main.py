@@ -19,6 +19,7 @@ COMMANDS = (
     "install-service",
     "incidents",
     "flows",
+    "simulate",
     "train",
     "evaluate",
     "benchmark",
