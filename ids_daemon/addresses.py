@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ids_daemon.capture.records import address_halves
+from ids_daemon.capture.records import address_halves, ip_address
 from ids_daemon.jit import inlined
 
 FIRST, LAST = range(2)
@@ -18,7 +18,9 @@ class AddressSet:
         """From the first and last address of each range. The ranges may overlap and come in any order."""
         first, last = np.sort(_sortable(first)), np.sort(_sortable(last))
         begins, ends = np.ones((2, len(first)), bool)
-        begins[1:] = ends[:-1] = first[1:] > last[:-1]
+        following, preceding = (part.view(">u8").reshape(-1, 2) for part in (first[1:], last[:-1]))
+        adjacent = (following[:, 0] == preceding[:, 0]) & (following[:, 1] - preceding[:, 1] == 1)
+        begins[1:] = ends[:-1] = (first[1:] > last[:-1]) & ~adjacent
         self._first, self._last = first[begins], last[ends]
         self.ranges = np.stack([self._first, self._last], axis=1).view(">u8").astype(np.uint64).reshape(-1, 2, 2)
         """By range, FIRST or LAST, and half. They ascend, and none overlaps another."""
@@ -30,8 +32,26 @@ class AddressSet:
         return cls(ranges[:, FIRST], ranges[:, LAST])
 
     @classmethod
+    def from_texts(cls, texts: Iterable[str]) -> "AddressSet":
+        """The reverse of `texts`."""
+        ends = [address_halves(ipaddress.ip_address(text.split("-", 1)[end])) for text in texts for end in (0, -1)]
+        ranges = np.array(ends, np.uint64).reshape(-1, 2, 2)
+        return cls(ranges[:, FIRST], ranges[:, LAST])
+
+    @classmethod
     def everything(cls) -> "AddressSet":
         return cls(np.zeros(2, np.uint64), ~np.zeros(2, np.uint64))
+
+    def texts(self) -> list[str]:
+        """Each range as one address, or as `FIRST-LAST`."""
+        single = (self._first == self._last).tolist()
+        return [
+            str(ip_address(first)) if one else f"{ip_address(first)}-{ip_address(last)}"
+            for (first, last), one in zip(self.ranges, single, strict=True)
+        ]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AddressSet) and np.array_equal(self.ranges, other.ranges)
 
     def contains(self, halves: np.ndarray) -> np.ndarray:
         """For each address of an array of shape (n, 2), whether it is in the set."""

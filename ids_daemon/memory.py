@@ -1,6 +1,7 @@
 """Keeping large tables friendly to the processor's cache: a miss costs more than all the work on a packet."""
 
 import math
+import mmap
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,12 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     block = np.zeros(size + LINE, np.uint8)
     start = -block.ctypes.data % LINE
     return block[start : start + size].view(dtype).reshape(shape)
+
+
+def sparse_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """For a large table of which little is used. NumPy would ask for huge pages, so that each touch cost 2 MiB."""
+    block = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(block, dtype).reshape(shape)
 
 
 def prefetch(array: np.ndarray, index: int, lines: int) -> None:

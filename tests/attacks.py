@@ -42,6 +42,12 @@ def forged_flood(packets=5_000, rate=5_000, start=0, dst=VICTIM):
     return [Packet(at(start + n / rate), "S", src=src, dst=dst, sport=1_024 + n % 60_000) for n, src in sources]
 
 
+def crowd(sources, packets=3_000, **changes):
+    """A flood of SYNs, to which the sources contribute in turn."""
+    ends = [{"src": sources[n % len(sources)], "dst": VICTIM, "sport": 1_024 + n} | changes for n in range(packets)]
+    return [Packet(at(n / 3_000), "S", **end) for n, end in enumerate(ends)]
+
+
 def reflection(packets=2_000):
     return [udp(n * 200, 468, src=src, dst=VICTIM, sport=123, dport=4_444) for n, src in enumerate(strangers(packets))]
 
@@ -61,10 +67,10 @@ def slowloris(connections=150, seconds=60):
     return packets
 
 
-def guessing(connections=30, port=21):
+def guessing(connections=30, port=21, src=ATTACKER, dst=VICTIM):
     packets = []
     for number in range(connections):
-        ends = {"src": ATTACKER, "dst": VICTIM, "sport": 40_000 + number, "dport": port}
+        ends = {"src": src, "dst": dst, "sport": 40_000 + number, "dport": port}
         asked = f">S <SA >A <PA:20 >A >PA:12 <PA:34 >A >PA:{12 + number % 5} <A"
         packets += conversation(asked, at(3.5 * number), **ends)
         packets += conversation("<PA:22 >A >FA <FA >A", at(3.5 * number + 3), **ends)

@@ -39,3 +39,9 @@ def test_ranges_are_sorted_and_merged():
     assert ranges.tolist() == [[[0, 0], [0, 15]], [[0xFD00 << 48, 0], [0xFD00 << 48, 2**64 - 1]]]
     assert "::" in AddressSet.everything()
     assert "255.255.255.255" in AddressSet.everything()
+
+
+def test_neighbours_are_joined_and_the_text_form_reads_back():
+    addresses = AddressSet.from_texts(["fd00::1", "10.0.0.3", "10.0.0.0", "10.0.0.1-10.0.0.2", "10.0.0.5"])
+    assert addresses.texts() == ["10.0.0.0-10.0.0.3", "10.0.0.5", "fd00::1"]
+    assert AddressSet.from_texts(addresses.texts()) == addresses != AddressSet.everything()

@@ -1,5 +1,6 @@
 """`ids-daemon incidents`."""
 
+import difflib
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from ids_daemon.output.store import IncidentStore
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_MEANT = dict.fromkeys(("no", "fp", "normal", "benign", "false-positive"), "false") | {"yes": "true", "tp": "true"}
 
 
 def _microseconds(text: str) -> int:
@@ -150,26 +152,43 @@ def report(output: str, config_path: Path | None, state_dir: str | None, **filte
 @command.command(epilog="Example: sudo ids-daemon incidents mark 0f5617 false")
 @click.argument("incident_id", metavar="ID")
 @click.argument("said", metavar="false|true|CLASS")
+@click.option("--new-class", is_flag=True, help="Make CLASS, which no model or verdict has yet.")
 @state_options
-def mark(incident_id: str, said: str, config_path: Path | None, state_dir: str | None) -> None:
+def mark(incident_id: str, said: str, new_class: bool, config_path: Path | None, state_dir: str | None) -> None:
     """Say that an incident was false, true, or of another class. The next `learn` follows that."""
-    from ids_daemon.service.verdicts import save_verdict, verdict_on
+    from ids_daemon.detect.silence import HEADROOM
+    from ids_daemon.model.verdict import FALSE, TRUE
+    from ids_daemon.output.scope import scope_lines
+    from ids_daemon.service.verdicts import known_classes, save_verdict, verdict_on
+    from ids_daemon.text import printable
 
     said = said.strip().lower()
-    if not re.fullmatch(r"[\w-]{1,40}", said) or said in (
-        "no",
-        "yes",
-        "fp",
-        "tp",
-        "normal",
-        "benign",
-        "false-positive",
-    ):
+    if said in _MEANT:
+        raise click.UsageError(f"{said} is no verdict; did you mean {_MEANT[said]}?")
+    if not re.fullmatch(r"[\w-]{1,40}", said):
         raise click.UsageError("say false, true, or a class name of letters, digits and hyphens")
+    config, state = state_of(config_path, state_dir)
     incident = open_store(config_path, state_dir).one(incident_id).incident
-    save_verdict(state_of(config_path, state_dir)[1], verdict_on(incident, said))
-    meaning = f"as {said}" if said in ("true", "false") else f"as an attack of the class {said}"
-    click.echo(f"Marked {incident.incident_id} {meaning}. Run `ids-daemon learn` to apply that.", err=True)
+    if said not in (TRUE, FALSE) and not new_class:
+        said = _known_word(said, [FALSE, TRUE, incident.label, *known_classes(state, config)])
+    save_verdict(state, verdict := verdict_on(incident, said))
+    meaning = f"as {said}" if said in (TRUE, FALSE) else f"as an attack of the class {said}"
+    lines = [f"Marked {incident.incident_id} {meaning}. Run `ids-daemon learn` to apply that."]
+    if said == FALSE:
+        lines.append(f"That will silence {verdict.label}, at up to {HEADROOM} times this incident's size, for:")
+        lines += scope_lines(verdict.covered)
+        if incident.status != "closed":
+            lines.append("The incident is still open. If it spreads, mark it again to cover that too.")
+    click.echo("\n".join(map(printable, lines)), err=True)
+
+
+def _known_word(said: str, words: list[str]) -> str:
+    spelled = {word.lower(): word for word in words}
+    if said in spelled:
+        return spelled[said]
+    nearest = difflib.get_close_matches(said, spelled, 1)
+    advice = f"did you mean {spelled[nearest[0]]}?" if nearest else f"say one of {', '.join(spelled.values())}."
+    raise click.UsageError(f"{said} is no verdict or known class; {advice} --new-class makes a class of it.")
 
 
 def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStore":

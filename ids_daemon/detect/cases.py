@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ids_daemon.capture.records import Record
 from ids_daemon.detect.sightings import REMEMBERED, SIGHTING
-from ids_daemon.detect.tally import TALLY_FIELDS, TOP_PEERS, Tallies, new_tallies
+from ids_daemon.detect.tally import MAX_PEERS, PORT_WORDS, TALLY_FIELDS, TOP_PEERS, Tallies, new_tallies
 from ids_daemon.flows.buckets import new_buckets, slots_in
 from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.flows.record import FLOW
 from ids_daemon.flows.table import LOOKS_PER_STEP
+from ids_daemon.memory import sparse_zeros
 from ids_daemon.model.classes import ClassSpec
 
 MAX_CASES = 4_096
@@ -34,8 +36,12 @@ CASE = np.dtype(
     ],
     align=True,
 )
+EVICTED = ("candidates", "incidents")
 _STATE = np.dtype(
-    [(name, "i8") for name in ("tick", "serial", "touched", "open", "next_close", "reports", "evictions")]
+    [
+        *((name, "i8") for name in ("tick", "serial", "touched", "open", "next_close", "reports")),
+        ("evictions", "i8", len(EVICTED)),
+    ]
 )
 
 
@@ -52,9 +58,39 @@ class Tracker(NamedTuple):
     touched: np.ndarray
     open: np.ndarray
     reports: np.ndarray
-    """Copies of the cases that have news, and beside them their top peers and rows."""
+    """Copies of the cases that have news, and beside them what the other tables hold for each."""
     reported_top: np.ndarray
     reported_rows: np.ndarray
+    reported_peers: np.ndarray
+    reported_ports: np.ndarray
+
+
+class Report(NamedTuple):
+    """All that the tracker holds of one case."""
+
+    case: Record
+    top: np.ndarray
+    rows: np.ndarray
+    peers: np.ndarray
+    ports: np.ndarray
+
+
+def reported(tracker: Tracker, number: int) -> Report:
+    tables = (
+        tracker.reports,
+        tracker.reported_top,
+        tracker.reported_rows,
+        tracker.reported_peers,
+        tracker.reported_ports,
+    )
+    return Report(*(table[number] for table in tables))
+
+
+def current(tracker: Tracker, slot: int) -> Report:
+    """The report that an open case would make of its progress now."""
+    case, tallies = tracker.cases[slot].copy(), tracker.tallies
+    case["status"] = UPDATED
+    return Report(case, tallies.top[slot], tracker.rows[slot], tallies.peers[slot], tallies.sketches[slot]["ports"])
 
 
 def rules_for(specs: Sequence[ClassSpec], evidence: Sequence[float]) -> np.ndarray:
@@ -87,4 +123,6 @@ def new_tracker(rules: np.ndarray, flow_capacity: int, width: int) -> Tracker:
         reports=np.empty(most_reports, CASE),
         reported_top=np.empty((most_reports, TOP_PEERS), SIGHTING),
         reported_rows=np.empty((most_reports, 2, width), np.float32),
+        reported_peers=sparse_zeros((most_reports, MAX_PEERS, 2), np.uint64),
+        reported_ports=sparse_zeros((most_reports, PORT_WORDS), np.uint64),
     )

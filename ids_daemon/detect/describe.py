@@ -1,48 +1,43 @@
 """From the tracker's reports to incidents."""
 
 import hashlib
-from collections.abc import Sequence
-from ipaddress import IPv4Network, IPv6Network
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.capture.records import UDP, Record, ip_address
-from ids_daemon.detect.cases import LATEST, PEAK
+from ids_daemon.detect.cases import LATEST, PEAK, Report
 from ids_daemon.detect.explain import explain
-from ids_daemon.detect.incident import Direction, Incident, Origin, SampleFlow, Source, Status, Unusual, Victim
+from ids_daemon.detect.extent import extent_of
+from ids_daemon.detect.incident import Incident, Origin, SampleFlow, Source, Status, Unusual, Victim
 from ids_daemon.detect.judge import Judge
 from ids_daemon.detect.parties import parties_of
 from ids_daemon.detect.renaming import corrected_label
 from ids_daemon.detect.sightings import ATTACKER, VICTIM
 from ids_daemon.detect.tally import distinct_peers
+from ids_daemon.detect.techniques import technique_of
 from ids_daemon.features.extractor import Rows
 from ids_daemon.model.classes import ClassSpec, class_spec
 from ids_daemon.model.file import Model
-
-Networks = Sequence[IPv4Network | IPv6Network]
+from ids_daemon.model.verdict import AT_HOME, Direction
 
 _STATUSES: tuple[Status, ...] = ("opened", "updated", "closed")
-_DIRECTIONS: dict[tuple[bool, ...], Direction] = {
-    (True, True): "internal",
-    (True, False): "outbound",
-    (False, True): "inbound",
-    (False, False): "external",
-}
+_DIRECTIONS: dict[tuple[bool, ...], Direction] = {at_home: name for name, at_home in AT_HOME.items()}
 _SHOWN_PEERS = 5
 
 
 class Describer:
-    def __init__(self, model: Model, judge: Judge, names: list[str], home: Networks) -> None:
-        self._model, self._judge, self._names, self._home = model, judge, names, home
+    def __init__(self, model: Model, judge: Judge, names: list[str]) -> None:
+        self._model, self._judge, self._names = model, judge, names
 
-    def describe(self, case: Record, top: np.ndarray, rows: np.ndarray, earlier: Incident | None) -> Incident:
+    def describe(self, report: Report, earlier: Incident | None) -> Incident:
         """`earlier` is this incident's previous report, whose identity it keeps."""
+        case, top, rows, peers, ports = report
         spec = self._judge.specs[case["label"]]
         order = np.argsort(-case["top_packets"][: case["top_used"]], kind="stable")
         lead = top[order[0]]
-        flow, at_home = _sample(lead), tuple(map(self._at_home, lead["address"]))
+        flow, at_home = _sample(lead), tuple(self._judge.home.contains(lead["address"]).tolist())
         sources, victims = _parties(case, top, order[:_SHOWN_PEERS], flow)
         many_victims = case["peer_party"] == VICTIM
         incident = Incident(
@@ -68,6 +63,7 @@ class Describer:
             victims=distinct_peers(case) if many_victims else 1,
             top_sources=sources,
             top_victims=victims,
+            extent=extent_of(case, peers, ports, flow.src_ip, flow.dest_ip),
             unusual=self._unusual(case, rows[LATEST:PEAK]) or (earlier.unusual if earlier else []),
             latest_row=self._by_name(rows[LATEST]),
             peak_row=self._by_name(rows[PEAK]),
@@ -75,11 +71,7 @@ class Describer:
         label = earlier.label if earlier else corrected_label(incident, self._model.parts.site)
         if label != spec.name:
             incident = replace(incident, renamed_from=spec.name, **_classified(class_spec(label), at_home[ATTACKER]))
-        return replace(incident, explanation=explain(spec.explanation, incident))
-
-    def _at_home(self, halves: np.ndarray) -> bool:
-        address = ip_address(halves)
-        return any(address in network for network in self._home)
+        return replace(incident, attack_id=technique_of(incident), explanation=explain(spec.explanation, incident))
 
     def _by_name(self, row: np.ndarray) -> dict[str, float]:
         return {name: round(value, 3) for name, value in zip(self._names, row.tolist(), strict=True) if value}
@@ -93,7 +85,7 @@ class Describer:
 
 
 def _classified(spec: ClassSpec, from_home: bool) -> dict[str, Any]:
-    severity = spec.severity if from_home else spec.inbound_severity
+    severity = spec.severity_from(from_home)
     return {"label": spec.name, "category": spec.category, "attack_id": spec.attack_id, "severity": severity}
 
 

@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from ids_daemon.model.verdict import Direction
+
 Status = Literal["opened", "updated", "closed"]
-Direction = Literal["inbound", "outbound", "internal", "external"]
 Origin = Literal["proven", "unproven", "reflected"]
 
 
@@ -43,6 +44,17 @@ class SampleFlow(Struct, frozen=True):
     start: int
 
 
+class Extent(Struct, frozen=True):
+    """All that an incident touched. It bounds a verdict, and is in no event."""
+
+    attackers: list[str] | None
+    """As `AddressSet.texts` gives them, or None if they were too many to list."""
+    victims: list[str] | None
+    protocols: list[int]
+    ports: list[tuple[int, int]]
+    """The first and last of each range."""
+
+
 class Incident(Struct, frozen=True, kw_only=True):
     incident_id: str
     status: Status
@@ -73,6 +85,7 @@ class Incident(Struct, frozen=True, kw_only=True):
     victims: int
     top_sources: list[Source]
     top_victims: list[Victim]
+    extent: Extent | None = None
     unusual: list[Unusual] = []
     latest_row: dict[str, float] = {}
     """The features of the latest flagged flow, and below the highest of each over all of them. Zeros are left out."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.detect.novelty import SiteScorer
 from ids_daemon.detect.parties import RECEIVER
 from ids_daemon.detect.settings import DetectionSettings
@@ -24,7 +25,10 @@ _NEW_PORT_WEIGHT = 2
 class Judge:
     """The labels after the model's own are the anomalies of each view."""
 
-    def __init__(self, model: Model, features: Sequence[Feature], settings: DetectionSettings) -> None:
+    def __init__(
+        self, model: Model, features: Sequence[Feature], settings: DetectionSettings, own_addresses: Sequence[str] = ()
+    ) -> None:
+        self.home = AddressSet.of(settings.home(list(own_addresses)))
         self.specs = [*model.manifest.classes, *ANOMALY_SPECS]
         self.first_anomaly = len(model.manifest.classes)
         classes, names, site = [spec.name for spec in self.specs], [f.name for f in features], model.parts.site
@@ -42,7 +46,7 @@ class Judge:
         self._novelty_threshold = np.inf
         if site and site.threshold and settings.sensitivity.get(ANOMALY) != "off":
             self._novelty_threshold = site.threshold
-        self.silencer = Silencer(settings.allow, site, classes, names)
+        self.silencer = Silencer(settings.allow, site, classes, names, self.home)
         self.familiarity = Counter(familiar=0, unfamiliar=0)
         self.suspect = np.empty(0, bool)
         """Which of the latest rows must not be learned as normal, silenced or not."""

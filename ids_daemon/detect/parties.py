@@ -1,7 +1,6 @@
 """Who and when: the part of a scored flow that site knowledge and the allow-list need beside its features."""
 
-from collections.abc import Iterable
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from ipaddress import ip_address
 
 import numpy as np
 
@@ -42,18 +41,6 @@ def parties_of_incident(incident: Incident) -> np.ndarray:
     parties = parties_of(Rows(np.empty(0), look, np.zeros(1, np.int64)))
     parties["served"] = any(value.normal_up_to is None for value in incident.unusual)
     return parties
-
-
-def ranges_of(networks: Iterable[IPv4Network | IPv6Network]) -> np.ndarray:
-    """The first and last address of each network, in halves."""
-    return np.array([[address_halves(network[end]) for end in (0, -1)] for network in networks], np.uint64).reshape(
-        -1, 2, 2
-    )
-
-
-@inlined
-def within(address: np.ndarray, span: np.ndarray) -> bool:
-    return (span[0, 0], span[0, 1]) <= (address[0], address[1]) <= (span[1, 0], span[1, 1])
 
 
 @inlined

@@ -2,27 +2,47 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from ipaddress import ip_network
 from typing import NamedTuple
 
 import numpy as np
 
+from ids_daemon.addresses import AddressSet, in_ranges
+from ids_daemon.capture.records import Record
 from ids_daemon.detect.novelty import places_of
-from ids_daemon.detect.parties import RECEIVER, SENDER, ranges_of, within
+from ids_daemon.detect.parties import RECEIVER, SENDER
 from ids_daemon.detect.settings import Allowance
 from ids_daemon.errors import UserError
-from ids_daemon.jit import kernel
-from ids_daemon.model.site import ANOMALY, FALSE, Site, Verdict
+from ids_daemon.jit import inlined, kernel
+from ids_daemon.model.site import ANOMALY, Site
+from ids_daemon.model.verdict import AT_HOME, FALSE, MAX_PORT_RANGES, Scope, Verdict
 
 MARKED_FALSE = "marked_false"
-_HEADROOM = 8  # A job that was marked false may grow this much before it alerts again.
-_ANYWHERE = np.array([[0, 0], [2**64 - 1] * 2], np.uint64)
-_RULE = np.dtype([("hosts", "u8", (2, 2, 2)), ("port", "i8"), ("expires", "i8"), ("flows", "i8")])
-_ANY_PORT, _NEVER = -1, 2**63 - 1
+HEADROOM = 8  # A job that was marked false may grow this much before it alerts again.
+_NEVER = 2**63 - 1
+_RULE = np.dtype(
+    [
+        ("hosts", "i8", (2, 2)),  # For the sender and the receiver: where their address ranges begin and end.
+        ("port_ranges", "i8"),
+        ("expires", "i8"),
+        ("flows", "i8"),
+        ("ports", "u2", (MAX_PORT_RANGES, 2)),
+        ("protocols", "u1", 256),
+        ("outside", "u1", 2),  # The host must lie outside its ranges.
+    ],
+    align=True,
+)
+
+
+class _Entry(NamedTuple):
+    scope: Scope
+    labels: list[bool]
+    ceilings: list[float]
+    expires: int = _NEVER
 
 
 class _Rules(NamedTuple):
     rules: np.ndarray
+    ranges: np.ndarray
     labels: np.ndarray
     """By rule and label: whether it applies."""
     columns: np.ndarray
@@ -30,19 +50,20 @@ class _Rules(NamedTuple):
 
 
 class Silencer:
-    def __init__(self, allowed: Sequence[Allowance], site: Site | None, classes: list[str], names: list[str]) -> None:
+    def __init__(
+        self, allowed: Sequence[Allowance], site: Site | None, classes: list[str], names: list[str], home: AddressSet
+    ) -> None:
         floors = site.floors if site else {}
         entries = [_allowed(entry, classes, len(floors)) for entry in allowed]
         self._names = [f"allow_{number}" for number in range(1, len(entries) + 1)]
-        for verdict in site.verdicts if site else ():
-            if site and verdict.said == FALSE:
-                entries += _waived(verdict, classes, site)
+        if site:
+            entries += [_waived(verdict, classes, site) for verdict in site.verdicts if verdict.said == FALSE]
         self._names += [MARKED_FALSE] * (len(entries) - len(allowed))
         self._rules = _Rules(
-            rules=np.array([entry[0] for entry in entries], _RULE),
-            labels=np.array([entry[1] for entry in entries], bool).reshape(len(entries), len(classes)),
+            *_tabulated(entries, home),
+            labels=np.array([entry.labels for entry in entries], bool).reshape(len(entries), len(classes)),
             columns=places_of(list(floors), names),
-            ceilings=np.array([entry[2] for entry in entries], np.float32).reshape(len(entries), len(floors)),
+            ceilings=np.array([entry.ceilings for entry in entries], np.float32).reshape(len(entries), len(floors)),
         )
 
     def __bool__(self) -> bool:
@@ -63,28 +84,43 @@ class Silencer:
 def ceilings_of(verdict: Verdict, site: Site) -> dict[str, float]:
     """How large each value may be in a flow that repeats the verdict's incident."""
     peak = verdict.peak_row
-    return {name: min(_HEADROOM * max(peak.get(name, 0), floor), 1e30) for name, floor in site.floors.items()}
+    return {name: min(HEADROOM * max(peak.get(name, 0), floor), 1e30) for name, floor in site.floors.items()}
 
 
-def _allowed(entry: Allowance, classes: list[str], width: int) -> tuple:
+def _allowed(entry: Allowance, classes: list[str], width: int) -> _Entry:
     if entry.label and entry.label not in classes[1:]:
         known = ", ".join(dict.fromkeys(classes[1:]))
         raise UserError(f"the allow-list names the class {entry.label}, which the model lacks; its classes are {known}")
-    hosts = [ranges_of([network.range])[0] if network else _ANYWHERE for network in (entry.attacker, entry.victim)]
-    rule = (hosts, _ANY_PORT if entry.port is None else entry.port, entry.expiry or _NEVER, 0)
+    attackers, victims = (AddressSet.of([end.range]) if end else None for end in (entry.attacker, entry.victim))
+    scope = Scope(attackers, victims, None, None if entry.port is None else [(entry.port, entry.port)], None)
     # What a known scanner does would otherwise come back as an anomaly.
-    return rule, [entry.label is None or name in (entry.label, ANOMALY) for name in classes], [np.inf] * width
+    labels = [entry.label is None or name in (entry.label, ANOMALY) for name in classes]
+    return _Entry(scope, labels, [np.inf] * width, entry.expiry or _NEVER)
 
 
-def _waived(verdict: Verdict, classes: list[str], site: Site) -> list[tuple]:
-    def span(address: str | None) -> np.ndarray:
-        return ranges_of([ip_network(address)])[0] if address else _ANYWHERE
-
-    port = _ANY_PORT if verdict.port is None else verdict.port
+def _waived(verdict: Verdict, classes: list[str], site: Site) -> _Entry:
     labels = [name in (verdict.label, ANOMALY) for name in classes]
-    ceilings = list(ceilings_of(verdict, site).values())
-    attackers: Sequence[str | None] = verdict.attackers or [None]
-    return [(([span(attacker), span(verdict.victim)], port, _NEVER, 0), labels, ceilings) for attacker in attackers]
+    return _Entry(verdict.covered, labels, list(ceilings_of(verdict, site).values()))
+
+
+def _tabulated(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np.ndarray]:
+    """The rules, and the address ranges that they point into. Those of the home networks come first."""
+    rules, ranges, used = np.zeros(len(entries), _RULE), [home.ranges], len(home.ranges)
+    for rule, (scope, _, _, expires) in zip(rules, entries, strict=True):
+        for role, hosts in ((SENDER, scope.attackers), (RECEIVER, scope.victims)):
+            if hosts:
+                ranges.append(hosts.ranges)
+                rule["hosts"][role] = used, used + len(hosts.ranges)
+                used += len(hosts.ranges)
+            elif scope.direction:
+                rule["hosts"][role], rule["outside"][role] = (0, len(home.ranges)), not AT_HOME[scope.direction][role]
+            else:
+                rule["outside"][role] = True  # Every host lies outside no range.
+        ports = [(0, 65_535)] if scope.ports is None else scope.ports
+        rule["ports"][: len(ports)], rule["port_ranges"] = np.reshape(ports, (-1, 2)), len(ports)
+        rule["protocols"][slice(None) if scope.protocols is None else scope.protocols] = True
+        rule["expires"] = expires
+    return rules, np.concatenate(ranges)
 
 
 @kernel
@@ -94,10 +130,10 @@ def _silence(table: _Rules, parties: np.ndarray, values: np.ndarray, labels: np.
         for number in range(len(table.rules) if labels[row] else 0):
             rule = table.rules[number]
             applies = (
-                within(party["address"][SENDER], rule["hosts"][SENDER])
-                and within(party["address"][RECEIVER], rule["hosts"][RECEIVER])
-                and table.labels[number, labels[row]]
-                and (rule["port"] == _ANY_PORT or rule["port"] == party["port"])
+                table.labels[number, labels[row]]
+                and _covers_host(rule, table.ranges, party, SENDER)
+                and _covers_host(rule, table.ranges, party, RECEIVER)
+                and _covers_service(rule, party)
                 and party["time"] < rule["expires"]
             )
             for place in range(len(table.columns) if applies else 0):
@@ -106,3 +142,17 @@ def _silence(table: _Rules, parties: np.ndarray, values: np.ndarray, labels: np.
                 labels[row] = 0
                 rule["flows"] += 1
                 break
+
+
+@inlined
+def _covers_host(rule: Record, ranges: np.ndarray, party: Record, role: int) -> bool:
+    own = ranges[rule["hosts"][role, 0] : rule["hosts"][role, 1]]
+    return in_ranges(own, party["address"][role]) != rule["outside"][role]
+
+
+@inlined
+def _covers_service(rule: Record, party: Record) -> bool:
+    for place in range(rule["port_ranges"]):
+        if rule["ports"][place, 0] <= party["port"] <= rule["ports"][place, 1]:
+            return rule["protocols"][party["protocol"]] != 0
+    return False

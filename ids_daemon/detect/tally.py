@@ -9,8 +9,10 @@ from ids_daemon.capture.records import Record
 from ids_daemon.detect.sightings import SIGHTING, same_host
 from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined, subroutine
+from ids_daemon.memory import sparse_zeros
 
-TOP_PEERS = 8
+TOP_PEERS, MAX_PEERS = 8, 1_000
+PORT_WORDS = 1 << 10
 _REGISTER_BITS = 12
 _REGISTERS = 1 << _REGISTER_BITS
 
@@ -19,12 +21,14 @@ TALLY_FIELDS = [
     *((name, "i8") for name in ("serial", "start", "last", "flows", "packets", "payload")),
     *((name, "i8") for name in ("failed", "proven", "replies", "ports", "peer_party", "top_used", "empty_registers")),
     ("register_sum", "f8"),
+    ("peers", "i8"),  # How many are listed. It stops at one more than MAX_PEERS.
+    ("protocols", "u8", 4),  # A bitmap.
     ("top_rank", "i8", TOP_PEERS),
     ("top_flows", "i8", TOP_PEERS),
     ("top_packets", "i8", TOP_PEERS),
     ("top_proven", "u1", TOP_PEERS),
 ]
-SKETCH = np.dtype([("ports", "u8", 1 << 10), ("registers", "u1", _REGISTERS)])
+SKETCH = np.dtype([("ports", "u8", PORT_WORDS), ("registers", "u1", _REGISTERS)])
 _MARK = np.dtype([(name, "i8") for name in ("flow", "incident", "packets", "payload", "proven")])
 
 
@@ -32,12 +36,19 @@ class Tallies(NamedTuple):
     sketches: np.ndarray
     top: np.ndarray
     """For each incident: a flow of each of its most active peers."""
+    peers: np.ndarray
+    """For each incident: the addresses of its peers, in ascending order."""
     marks: np.ndarray
     """By flow slot: how much of the flow has been counted, and for which incident."""
 
 
 def new_tallies(incidents: int, flows: int) -> Tallies:
-    return Tallies(np.empty(incidents, SKETCH), np.empty((incidents, TOP_PEERS), SIGHTING), np.zeros(flows, _MARK))
+    return Tallies(
+        np.empty(incidents, SKETCH),
+        np.empty((incidents, TOP_PEERS), SIGHTING),
+        sparse_zeros((incidents, MAX_PEERS, 2), np.uint64),
+        np.zeros(flows, _MARK),
+    )
 
 
 @inlined
@@ -68,8 +79,12 @@ def count_flow(tallies: Tallies, slot: int, tally: Record, sighting: Record) -> 
         tally["flows"] += 1
         tally["failed"] += sighting["failed"]
         tally["replies"] += sighting["reply"]
-        _note_port(tallies.sketches[slot]["ports"], tally, int(sighting["port"][1]))
-        _note_peer(tallies.sketches[slot]["registers"], tally, sighting["address"][tally["peer_party"]])
+        tally["ports"] += _set_bit(tallies.sketches[slot]["ports"], int(sighting["port"][1]))
+        _set_bit(tally["protocols"], int(sighting["protocol"]))
+        peer = sighting["address"][tally["peer_party"]]
+        _note_peer(tallies.sketches[slot]["registers"], tally, peer)
+        if tally["peers"] <= MAX_PEERS:
+            _list_peer(tallies.peers[slot], tally, peer)
 
 
 @inlined
@@ -111,10 +126,31 @@ def _rank_peer(top: np.ndarray, tally: Record, sighting: Record, new: bool, pack
 
 
 @inlined
-def _note_port(bitmap: np.ndarray, tally: Record, port: int) -> None:
-    bit = np.uint64(1) << np.uint64(port & 63)
-    tally["ports"] += bitmap[port >> 6] & bit == 0
-    bitmap[port >> 6] |= bit
+def _set_bit(bitmap: np.ndarray, number: int) -> bool:
+    """Returns whether it was clear."""
+    bit = np.uint64(1) << np.uint64(number & 63)
+    was_clear = bitmap[number >> 6] & bit == 0
+    bitmap[number >> 6] |= bit
+    return was_clear
+
+
+@inlined
+def _list_peer(peers: np.ndarray, tally: Record, address: np.ndarray) -> None:
+    wanted, count = (address[0], address[1]), tally["peers"]
+    low, high = 0, count
+    while low < high:
+        middle = (low + high) // 2
+        if (peers[middle, 0], peers[middle, 1]) < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    if low < count and (peers[low, 0], peers[low, 1]) == wanted:
+        return
+    tally["peers"] += 1
+    if count < MAX_PEERS:
+        for place in range(count, low, -1):
+            peers[place, 0], peers[place, 1] = peers[place - 1, 0], peers[place - 1, 1]
+        peers[low, 0], peers[low, 1] = wanted
 
 
 @inlined

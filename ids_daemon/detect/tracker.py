@@ -8,10 +8,10 @@ import math
 import numpy as np
 
 from ids_daemon.capture.records import SECOND, Record
-from ids_daemon.detect.cases import BY_SOURCE, BY_VICTIM, CASE, CLOSED, LATEST, OPENED, PEAK, UPDATED, Tracker
+from ids_daemon.detect.cases import BY_SOURCE, BY_VICTIM, CASE, CLOSED, EVICTED, LATEST, OPENED, PEAK, UPDATED, Tracker
 from ids_daemon.detect.rivalry import RIVALRY_TICKS, activity_at, has_stronger_rival
 from ids_daemon.detect.sightings import ATTACKER, REMEMBERED, VICTIM, can_accuse, same_host, sight
-from ids_daemon.detect.tally import begin_tally, busiest_peer, count_flow
+from ids_daemon.detect.tally import MAX_PEERS, PORT_WORDS, begin_tally, busiest_peer, count_flow
 from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.buckets import claim, release, set_rank
 from ids_daemon.flows.clock import TICK_LENGTH, TICKS_PER_SECOND
@@ -24,6 +24,7 @@ _FIRST_UPDATE, _SLOWEST_UPDATE = 10 * TICKS_PER_SECOND, 3_600 * TICKS_PER_SECOND
 _FORGOTTEN = 0.05
 _REPEAT_TIME = 60 * SECOND
 _OPEN_RANK = 1 << 31
+_CANDIDATES, _INCIDENTS = map(EVICTED.index, ("candidates", "incidents"))
 _BLANK = np.zeros(1, CASE)
 
 
@@ -64,10 +65,12 @@ def _add_flagged(tracker: Tracker, look: Record, sighting: Record, row: np.ndarr
     slot, new, taken = claim(tracker.buckets, key)
     case, tick = tracker.cases[slot], state["tick"]
     if taken and case["open"]:
-        state["evictions"] += 1
+        state["evictions"][_INCIDENTS] += 1
         _report_close(tracker, slot, look["seen"])
+    elif taken and _evidence_at(tracker, case, tick) >= _FORGOTTEN:
+        state["evictions"][_CANDIDATES] += 1
     if not new and tick > case["last_tick"]:
-        case["evidence"] *= math.exp((case["last_tick"] - tick) / rule["memory"])
+        case["evidence"] = _evidence_at(tracker, case, tick)
         case["activity"] = activity_at(case, tick)
     if new or (not case["open"] and case["evidence"] < _FORGOTTEN):
         _begin_case(tracker, slot, label, sighting)
@@ -90,6 +93,11 @@ def _add_flagged(tracker: Tracker, look: Record, sighting: Record, row: np.ndarr
         case["touched"] = True
         tracker.touched[state["touched"]] = slot
         state["touched"] += 1
+
+
+@inlined
+def _evidence_at(tracker: Tracker, case: Record, tick: int) -> float:
+    return case["evidence"] * math.exp((case["last_tick"] - tick) / tracker.rules[case["label"]]["memory"])
 
 
 @inlined
@@ -211,6 +219,11 @@ def _report(tracker: Tracker, slot: int, status: int, time: int) -> None:
     tracker.reports[number]["status"], tracker.reports[number]["seen"] = status, time
     for place in range(tracker.cases[slot]["top_used"]):
         tracker.reported_top[number, place] = tracker.tallies.top[slot, place]
+    for place in range(min(tracker.cases[slot]["peers"], MAX_PEERS)):
+        for half in range(2):
+            tracker.reported_peers[number, place, half] = tracker.tallies.peers[slot, place, half]
+    for word in range(PORT_WORDS):
+        tracker.reported_ports[number, word] = tracker.tallies.sketches[slot]["ports"][word]
     for column in range(tracker.rows.shape[2]):
         for which in (LATEST, PEAK):
             tracker.reported_rows[number, which, column] = tracker.rows[slot, which, column]

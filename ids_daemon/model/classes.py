@@ -32,10 +32,13 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     inbound_severity: Severity = 3
     """The severity when the attacker is outside the home networks."""
     attack_id: Annotated[str, Meta(max_length=20)] | None = None
-    """The MITRE ATT&CK technique."""
+    """The MITRE ATT&CK technique. `detect/techniques.py` refines some for each incident."""
     category: Annotated[str, Meta(max_length=200)] = "Potentially Bad Traffic"
     explanation: Annotated[str, Meta(max_length=500)] = "$flows from $sources to $ports of $victims in $duration"
     """`detect/explain.py` lists the placeholders."""
+
+    def severity_from(self, attacker_at_home: bool) -> int:
+        return self.severity if attacker_at_home else self.inbound_severity
 
 
 def class_spec(name: str) -> ClassSpec:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,9 +12,10 @@ import msgspec
 import numpy as np
 import zstandard
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.errors import UserError
 from ids_daemon.files import packaged, whole_output
-from ids_daemon.model.checks import require
+from ids_daemon.model.checks import require, require_array
 from ids_daemon.model.manifest import FORMAT_VERSION, Manifest
 from ids_daemon.model.parts import Parts
 from ids_daemon.model.site import Site
@@ -29,15 +30,18 @@ _TOO_LARGE = f"it is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB"
 class Model:
     manifest: Manifest
     parts: Parts
-    loaded_hash: str = ""
-    """The hash of the content that it was loaded from."""
+    loaded_content: bytes = field(default=b"", repr=False)
+
+    @cached_property
+    def content(self) -> bytes:
+        """The file before compression. A loaded model keeps its own, which encoding anew may spell differently."""
+        return self.loaded_content or _encode(self)
 
     @cached_property
     def identity(self) -> str:
         """The name and a short hash of the content, such as `default@3fa94c01b2de`."""
-        return (
-            f"{self.manifest.name}{'+site' if self.parts.site else ''}@{self.loaded_hash or _short_hash(_encode(self))}"
-        )
+        short_hash = hashlib.sha256(self.content).hexdigest()[:12]
+        return f"{self.manifest.name}{'+site' if self.parts.site else ''}@{short_hash}"
 
     def with_manifest(self, **changes: Any) -> "Model":
         return Model(msgspec.structs.replace(self.manifest, **changes), self.parts)
@@ -87,7 +91,7 @@ def save_model(model: Model, path: str | Path) -> None:
 
 def model_bytes(model: Model) -> bytes:
     """The content of the model's file. A model that could not be loaded again is refused here."""
-    content = _encode(model)
+    content = model.content
     try:
         _decode(content)
     except (ValueError, msgspec.MsgspecError) as error:
@@ -101,15 +105,13 @@ def _encode(model: Model) -> bytes:
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
+        if isinstance(value, AddressSet):
+            value = value.ranges.reshape(-1, 4).view(np.int64)
         arrays.append(value.tobytes())
         return _Array(value.dtype.str, list(value.shape))
 
     manifest, parts = (msgspec.json.encode(half, enc_hook=set_aside) for half in (model.manifest, model.parts))
     return b"".join([_SIGNATURE, manifest, b"\n", parts, b"\n", *arrays])
-
-
-def _short_hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def _unpack(packed: bytes) -> bytes:
@@ -135,11 +137,15 @@ def _decode(content: bytes) -> Model:
         require(line.endswith(b"\n"), f"its JSON is cut short or larger than the limit of {MAX_JSON_BYTES >> 20} MiB")
         return line
 
-    def next_array(_: type, mention: Any) -> np.ndarray:
+    def next_array(kind: type, mention: Any) -> np.ndarray | AddressSet:
         array = msgspec.convert(mention, _Array)
         size = math.prod(array.shape) * np.dtype(array.dtype).itemsize
         require(size <= len(content) - stream.tell(), "its arrays are cut short")
-        return np.frombuffer(stream.read(size), array.dtype).reshape(array.shape).copy()
+        values = np.frombuffer(stream.read(size), array.dtype).reshape(array.shape).copy()
+        if kind is AddressSet:
+            require_array("verdict's hosts", values, np.int64, None, 4)
+            return AddressSet(values[:, :2].view(np.uint64), values[:, 2:].view(np.uint64))
+        return values
 
     manifest, parts = next_line(), next_line()
     version = msgspec.json.decode(manifest, type=_Version).format_version
@@ -147,7 +153,7 @@ def _decode(content: bytes) -> Model:
     model = Model(
         msgspec.json.decode(manifest, type=Manifest),
         msgspec.json.decode(parts, type=Parts, dec_hook=next_array),
-        _short_hash(content),
+        content,
     )
     require(stream.tell() == len(content), "it has bytes that belong to no array")
     model.parts.check(model.manifest)

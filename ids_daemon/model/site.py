@@ -3,7 +3,6 @@
 It names its own columns and never changes routing, so it can move to another base model.
 """
 
-from ipaddress import ip_address
 from typing import Annotated
 
 import numpy as np
@@ -11,11 +10,11 @@ from msgspec import Meta, Struct
 
 from ids_daemon.model.checks import require, require_array, require_range
 from ids_daemon.model.classes import LOWEST_SEVERITY, ClassSpec
+from ids_daemon.model.verdict import Verdict
 
 MAX_VIEW_COLUMNS, MAX_KIND_COLUMNS, MAX_VERDICTS = 32, 8, 2_000
 MAX_BUDGET = 10_000
 _LARGEST_FLOOR, _MOST_DOUBLINGS = 1e12, 80  # Their product must fit in a float32.
-TRUE, FALSE = "true", "false"
 ANOMALY = "anomaly"
 ANOMALY_SPECS = tuple(
     ClassSpec(
@@ -55,26 +54,6 @@ class View(Struct, frozen=True, forbid_unknown_fields=True):
         require_range("site's floors", self.floors, 1, _LARGEST_FLOOR)
         require_array("site's ceilings", self.ceilings, np.float32, len(self.owners), len(self.columns))
         require_range("site's ceilings", self.ceilings, 0, _MOST_DOUBLINGS)
-
-
-class Verdict(Struct, frozen=True, forbid_unknown_fields=True):
-    """What the operator said of an incident: false, true, or the class that it should have had."""
-
-    incident_id: str
-    said: Annotated[str, Meta(min_length=1, max_length=200)]
-    label: str
-    """The class that the model gave it."""
-    attackers: Annotated[list[str], Meta(max_length=16)]
-    """Empty if there were too many to list."""
-    victim: str | None
-    port: Annotated[int, Meta(ge=0, le=65_535)] | None
-    """None if there were several."""
-    latest_row: dict[str, float]
-    peak_row: dict[str, float]
-
-    def __post_init__(self) -> None:
-        hosts = self.attackers if self.victim is None else [*self.attackers, self.victim]
-        require(list(map(ip_address, hosts)), "a verdict names no host")
 
 
 class Site(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):

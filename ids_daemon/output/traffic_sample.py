@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from ids_daemon.addresses import in_ranges
 from ids_daemon.capture.records import SECOND
 from ids_daemon.detect.behaviour import KIND_COLUMNS, empty_views
 from ids_daemon.detect.detector import Detector
 from ids_daemon.detect.incident import Incident
 from ids_daemon.detect.novelty import BoundView, bind, measure
-from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER, parties_of, ranges_of, service_key, within
+from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER, parties_of, service_key
 from ids_daemon.features import sensor
 from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.buckets import claim, new_buckets, set_rank
@@ -62,7 +64,6 @@ class TrafficSampler:
             np.empty(_BUFFER_ROWS, _PICK),
         )
         self._seen, self._point = new_buckets(2 * _BUFFER_ROWS), np.empty(MAX_VIEW_COLUMNS, np.float32)
-        self._home: tuple[Detector | None, np.ndarray] = None, np.empty(0)
         self._incidents: dict[str, Incident] = {}
         self._count = self._flows = self._flagged = self._elapsed = self._start = self._end = 0
 
@@ -70,8 +71,6 @@ class TrafficSampler:
         """Call after the detector has judged them."""
         if not len(rows.picks) or detector.model.manifest.feature_set != "sensor":
             return
-        if self._home[0] is not detector:
-            self._home = detector, ranges_of(detector.home)
         parties, suspect, done = parties_of(rows), detector.judge.suspect, 0
         while done < len(parties):
             if not self._end:
@@ -80,7 +79,7 @@ class TrafficSampler:
             times = parties["time"][done:]
             outside = np.flatnonzero((times >= self._start + length) | (times < self._start - length))
             until = done + int(outside[0]) if len(outside) else len(parties)
-            self._add(parties[done:until], rows.values[done:until], suspect[done:until])
+            self._add(parties[done:until], rows.values[done:until], suspect[done:until], detector.judge.home.ranges)
             if len(outside):
                 self.end_period()
             done = until
@@ -88,7 +87,7 @@ class TrafficSampler:
     def add_incidents(self, incidents: Iterable[Incident]) -> None:
         for incident in incidents:
             if len(self._incidents) < _MOST_INCIDENTS or incident.incident_id in self._incidents:
-                self._incidents[incident.incident_id] = incident
+                self._incidents[incident.incident_id] = replace(incident, extent=None)  # It can be large.
 
     def end_period(self) -> None:
         if not (self._end or self._incidents):
@@ -116,11 +115,11 @@ class TrafficSampler:
         self._incidents = {}
         self._seen.fill(0)
 
-    def _add(self, parties: np.ndarray, values: np.ndarray, suspect: np.ndarray) -> None:
+    def _add(self, parties: np.ndarray, values: np.ndarray, suspect: np.ndarray, home: np.ndarray) -> None:
         self._end = int(parties["time"].max(initial=self._end))
         self._flows += int(np.count_nonzero(parties["first"]))
         self._flagged += int(np.count_nonzero(parties["first"] & suspect))
-        state, done = (self._views, self._home[1], self._seen, self._point, self._buffer), 0
+        state, done = (self._views, home, self._seen, self._point, self._buffer), 0
         while done < len(parties):
             taken, self._count = _pick(state, parties[done:], values[done:], suspect[done:], self._count)
             done += taken
@@ -173,9 +172,7 @@ def _pick(
                 chosen, pick["key"], pick["host"], pick["size"] = role, key, party["host"][role], size
         if chosen >= 0:
             for role in (SENDER, RECEIVER):
-                pick["home"][role] = False
-                for span in home:
-                    pick["home"][role] |= within(party["address"][role], span)
+                pick["home"][role] = in_ranges(home, party["address"][role])
             pick["urgent"] = pick["home"][chosen]
             buffer.parties[count] = party
             for column in range(values.shape[1]):

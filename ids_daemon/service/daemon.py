@@ -12,6 +12,7 @@ from ids_daemon.capture.records import SECOND
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
+from ids_daemon.model.file import load_model
 from ids_daemon.service.endpoint import Endpoint
 from ids_daemon.service.feed import Feed
 from ids_daemon.service.metrics import Metrics
@@ -23,6 +24,7 @@ from ids_daemon.service.promotion import announce
 from ids_daemon.service.sensor import Sensor
 from ids_daemon.service.signals import Signals
 from ids_daemon.service.state import StateDirectory
+from ids_daemon.service.verdicts import keep_incident_scopes
 from ids_daemon.service.vitals import Vitals
 
 log = logging.getLogger(__name__)
@@ -47,7 +49,9 @@ def run_daemon(options: Options, signals: Signals) -> None:
 class Daemon:
     def __init__(self, options: Options, config: Config, signals: Signals, supervisor: Supervisor) -> None:
         self._options, self._signals, self._supervisor = options, signals, supervisor
-        self._sensor = Sensor(config, prepare_engine(config), lambda number: self._capture.links[number].name)
+        engine, state = prepare_engine(config), StateDirectory.of(config)
+        keep_incident_scopes(state, load_model(state.model(config)))
+        self._sensor = Sensor(config, engine, lambda number: self._capture.links[number].name)
         self._capture: LiveCapture = LiveCapture(config.capture, decoder_for(config.evidence.kept_payload))
         self._feed = Feed(self._capture)
         self.vitals = Vitals(self._sensor, self._capture, self._feed)
@@ -56,7 +60,7 @@ class Daemon:
         self._loading: Future[tuple[Config, Engine]] | None = None
         self._reported = {"drops": 0, "evictions": 0}
         self._clock_offset = _clock_offset()
-        upkeep = (self._close_leftovers, self._tidy_store, self._write_stats)
+        upkeep = (self._refresh_incidents, self._close_leftovers, self._tidy_store, self._write_stats)
         reports = (self._show_status, self._report_losses, self._watch_clock)
         self._chores: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
         """Each returns the seconds until its next turn, and is kept with the time of that."""
@@ -142,6 +146,10 @@ class Daemon:
         if abs(step := self._clock_offset - earlier) > 1:
             self.vitals.clock_steps += 1
             log.warning("the system clock stepped by %+.0f s; detection goes on in the new time", step)
+        return 1
+
+    def _refresh_incidents(self) -> float:
+        self._sensor.refresh_incidents()
         return 1
 
     def _close_leftovers(self) -> float:

@@ -70,7 +70,7 @@ class Metrics(Collector):
         yield _gauge("open_flows", "Flows in the table.", counters["open_flows"])
         fill = counters["open_flows"] / engine.meter.table.capacity
         yield _gauge("flow_table_fill_ratio", "Open flows over the table's capacity.", fill)
-        evictions = {"flows": counters["evictions"], "incidents": engine.detector.evictions}
+        evictions = {"flows": counters["evictions"], **engine.detector.evictions}
         yield _counter("evictions", "Entries ended early because their table was full.", evictions, "table")
         yield _counter("shed", "Optional work left undone under overload.", self._vitals.sensor.shed, "work")
 

@@ -17,7 +17,7 @@ from ids_daemon.output.store_sink import StoreSink
 from ids_daemon.output.syslog import Syslog
 from ids_daemon.output.table import headline
 from ids_daemon.output.webhook import Webhook
-from ids_daemon.output.worker import Sink, SinkError, Worker, reason
+from ids_daemon.output.worker import MAX_WAITING, Sink, SinkError, Worker, reason
 from ids_daemon.service.state import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -97,6 +97,10 @@ class Outputs:
     @property
     def workers(self) -> list[Worker]:
         return [self._store_worker, *self._sink_workers.values()]
+
+    @property
+    def store_is_behind(self) -> bool:
+        return self._store_worker.failing or self._store_worker.waiting > MAX_WAITING // 10
 
     def configure(self, config: Config) -> None:
         """Every file is opened anew, and whatever waits is tried again at once."""

@@ -12,6 +12,7 @@ from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
 from ids_daemon.model.file import Model, load_model, model_bytes, shipped_models
 from ids_daemon.service.state import StateDirectory
+from ids_daemon.service.verdicts import with_narrowed_verdicts
 
 _NONE_PROMOTED = b""
 _PATIENCE_SECONDS = 120  # The daemon may have to compile.
@@ -24,8 +25,9 @@ def model_in_use(state: StateDirectory, config: Config) -> Model:
     site = model.parts.site
     if name == state.active_model and site and site.follows in shipped_models():
         moved = load_model(site.follows).with_site(site)
-        return model if moved.identity == model.identity else moved
-    return model
+        if moved.content != model.with_site(site).content:  # Both are encoded anew, so only a real change shows.
+            model = moved
+    return with_narrowed_verdicts(state, model)
 
 
 def promote(state: StateDirectory, model: Model | None) -> None:

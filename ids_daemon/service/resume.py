@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ids_daemon.capture.records import SECOND
 from ids_daemon.detect.explain import explain
+from ids_daemon.detect.extent import joined
 from ids_daemon.detect.incident import Incident
 from ids_daemon.model.classes import ClassSpec
 from ids_daemon.output.notice import Notice
@@ -37,6 +38,7 @@ class Resumption:
             incident,
             incident_id=earlier.incident_id,
             status="closed" if incident.status == "closed" else "updated",
+            extent=joined(earlier.extent, incident.extent) if earlier.extent and incident.extent else incident.extent,
             start=min(earlier.start, incident.start),
             **{name: getattr(earlier, name) + getattr(incident, name) for name in _SUMMED},
             **{name: max(getattr(earlier, name), getattr(incident, name)) for name in _DISTINCT},

@@ -20,6 +20,9 @@ from ids_daemon.service.resume import Resumption
 from ids_daemon.service.sampling import SampleKeeper
 from ids_daemon.service.state import StateDirectory
 
+# Describing thousands of incidents at once would hold up the packets, so they take turns.
+_REFRESH_SECONDS, _FEW_INCIDENTS = 8, 50
+
 
 class Sensor:
     def __init__(self, config: Config, engine: Engine, interface_name: Callable[[int], str]) -> None:
@@ -49,6 +52,15 @@ class Sensor:
         self._report(engine.take_over(self.engine))
         self.config, self.engine = config, engine
         self.outputs.configure(config)
+
+    def refresh_incidents(self) -> None:
+        """Bring the store's counts of open incidents up to date. Call it every second."""
+        if self.outputs.store_is_behind:  # Counts must not push alerts out of its queue.
+            return
+        detector = self.engine.detector
+        for incident in detector.progress(max(len(detector.open_incidents) // _REFRESH_SECONDS + 1, _FEW_INCIDENTS)):
+            whole = self._resumption.continued(incident) or incident
+            self.outputs.keep(Notice(whole, self._origin(incident.flow.interface)))
 
     def close_leftovers(self, now: int) -> None:
         """Close the incidents of an earlier run that have not gone on."""

@@ -52,6 +52,10 @@ class StateDirectory:
         return self.path / "verdicts"
 
     @property
+    def incident_scopes(self) -> Path:
+        return self.path / "incident-scopes.json"
+
+    @property
     def pid_file(self) -> Path:
         return self.path / "daemon.pid"
 

@@ -2,13 +2,16 @@ from dataclasses import replace
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace as changed
 
+from ids_daemon import simulation
 from ids_daemon.capture.records import SECOND
 from ids_daemon.detect.cases import MAX_CASES
 from ids_daemon.detect.settings import Allowance, DetectionSettings, Expiry, Network
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
 from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.training.captures.labelled import from_scenario
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, default_model, in_order, incidents, reports
 from tests.traffic import EPOCH, capture, conversation, pcap, udp
@@ -112,6 +115,78 @@ def test_the_batch_size_changes_no_report():
 def test_where_a_scan_comes_from_sets_its_severity(src, dst, direction, severity):
     (scan,) = incidents(attacks.scan(src=src, dst=dst))
     assert (scan.direction, scan.severity) == (direction, severity)
+
+
+@pytest.mark.parametrize(
+    ("packets", "technique"),
+    [
+        (attacks.scan(src="203.0.113.9"), "T1595"),
+        (attacks.scan(dst="203.0.113.9"), "T1046"),
+        (attacks.forged_flood(), "T1499.001"),
+        ([replace(packet, flags="A") for packet in attacks.forged_flood()], "T1499.001"),
+        ([replace(packet, flags="PA", payload=100) for packet in attacks.forged_flood()], "T1499.001"),
+        ([replace(packet, flags="SA") for packet in attacks.forged_flood()], "T1498"),
+        (attacks.reflection(), "T1498"),
+        (attacks.ping_flood(), "T1498"),
+    ],
+)
+def test_the_attack_technique_follows_the_direction_and_the_kind_of_flood(packets, technique):
+    assert {report.attack_id for report in reports(packets)} == {technique}
+
+
+@pytest.mark.parametrize(
+    ("kind", "technique"),
+    [
+        ("syn-flood", "T1499.001"),
+        ("ack-flood", "T1499.001"),
+        ("http-flood", "T1499.002"),
+        ("keep-alive-http-flood", "T1499.002"),
+    ],
+)
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_the_attack_technique_of_generated_floods(kind, technique, seed):
+    found = Engine(default_model()).run(from_scenario(simulation.attack(kind, seed)).read())
+    assert {report.attack_id for report in found if report.label == "flood"} == {technique}
+
+
+def test_thousands_of_home_networks_are_not_searched_one_by_one(monkeypatch):
+    home = [Network(f"10.{n // 125}.{n % 125 * 2}.0/24") for n in range(5_000)]
+    monkeypatch.delattr("ipaddress._BaseNetwork.__contains__")
+    monkeypatch.delattr("ipaddress._BaseNetwork.__iter__")
+    found = incidents(attacks.scan(src="10.39.248.1"), attacks.scan(src="10.39.247.1", start=5), home_networks=home)
+    assert [incident.direction for incident in found] == ["internal", "inbound"]
+
+
+@pytest.mark.parametrize(("evidence", "table"), [(4, "incidents"), (1_000, "candidates")])
+def test_evictions_are_counted_and_survive_every_kind_of_reload(evidence, table):
+    def model(**changes):
+        classes = [changed(spec, evidence=evidence, **changes) for spec in default_model().manifest.classes]
+        return default_model().with_manifest(classes=classes)
+
+    probes = attacks.scan(25, gap=0.001, refused=False)
+    scans = [
+        [replace(p, time=p.time + at(n / 100), src=src, dst=f"10.1.{n // 250}.{n % 250}") for p in probes]
+        for n, src in enumerate(attacks.strangers(MAX_CASES + 500))
+    ]
+    engine = Engine(model())
+    list(engine.run(capture(pcap(in_order(*scans)))))
+    counts = engine.detector.evictions
+    assert counts.keys() == {"candidates", "incidents"} and counts[table] > max(400, sum(counts.values()) / 2)
+    for reloaded in (Engine(model()), Engine(model(grouping="pair")), Engine(model(), FlowSettings(capacity=64))):
+        reloaded.take_over(engine)
+        assert reloaded.detector.evictions == counts
+        engine = reloaded
+
+
+def test_progress_gives_each_incident_that_grew_in_turn_and_changes_no_report():
+    scans = [attacks.scan(200, gap=0.04, src=f"10.0.0.{n}", dst=f"10.0.1.{n}") for n in range(3)]
+    packets, engine = in_order(*scans, [udp(at(20))]), Engine(default_model())
+    found = [report for batch in capture(pcap(packets)) for report in engine.process(batch)]
+    turns = [engine.detector.progress(2) for _ in range(3)]
+    assert [[(report.status, report.flows) for report in turn] for turn in turns] == [
+        [("updated", 200)] * count for count in (2, 1, 0)
+    ]
+    assert found + engine.finish() == reports(packets)
 
 
 def test_home_networks_replace_the_private_ranges_and_an_inbound_flood_ranks_high():

@@ -260,3 +260,15 @@ def test_a_second_daemon_cannot_share_the_state_directory(pair, tmp_path, cli):
     with Daemon(pair.server, tmp_path) as daemon, pair.client.entered():
         assert "another ids-daemon uses" in cli("run", "-c", daemon.config_path, status=1).stderr
         assert int((daemon.state / "daemon.pid").read_text()) == daemon.process.pid
+
+
+def test_the_store_catches_up_with_an_attack_that_stopped_and_no_event_is_added(pair, tmp_path, cli):
+    def stored():
+        return json.loads(cli("incidents", "list", "--json", "--state-dir", daemon.state).stdout)["ids"]
+
+    with Daemon(pair.server, tmp_path) as daemon:
+        pair.scan(ports=100)
+        daemon.alert_for(CLIENT)
+        pair.scan(ports=1_000)
+        eventually(lambda: stored()["ports"] > 900, 15)
+        assert stored()["status"] == "updated" and len(daemon.events()) == 1

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import pytest
 
 from ids_daemon.capture.file import CaptureFile
@@ -6,12 +8,18 @@ from ids_daemon.capture.records import SECOND
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.model.file import load_model
+from ids_daemon.output.query import Query
 from ids_daemon.output.settings import EveSettings, EvidenceSettings, StoreSettings
+from ids_daemon.output.store import IncidentStore
 from ids_daemon.output.store_sink import StoreSink
 from ids_daemon.service.feed import MAX_BATCHES, Feed
 from ids_daemon.service.sensor import Sensor
+from tests import attacks
+from tests.attacks import at
 from tests.rig import eventually, read_events
 from tests.samples import START, notice
+from tests.traffic import capture as read
+from tests.traffic import pcap, udp
 
 
 def new_sensor(folder):
@@ -55,3 +63,16 @@ def test_the_feed_is_bounded_and_passes_on_the_error_of_its_source():
                 assert feed.overloaded
             seen.append(batch)
     assert seen == list(range(3 * MAX_BATCHES))
+
+
+def test_an_incident_that_goes_on_across_a_restart_keeps_its_hosts_and_current_counts(tmp_path):
+    for number, victim in enumerate(("10.0.0.10", "10.0.0.20")):
+        sensor = new_sensor(tmp_path)
+        for batch in read(pcap([*attacks.scan(100, 0.05, 60 * number, dst=victim), udp(at(60 * number + 30))])):
+            sensor.process(batch)
+        sensor.refresh_incidents()
+        with closing(IncidentStore(tmp_path)) as store:
+            eventually(lambda: [each.incident.flows for each in store.find(Query())] == [100 * (number + 1)])  # noqa: B023
+            extent = store.find(Query())[0].incident.extent
+        sensor.finish()
+    assert extent.victims == ["10.0.0.10", "10.0.0.20"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from ids_daemon.detect.incident import Incident
@@ -12,7 +13,8 @@ from ids_daemon.errors import UserError
 from ids_daemon.features import sensor
 from ids_daemon.model.file import Model
 from ids_daemon.model.scorer import Scorer
-from ids_daemon.model.site import MAX_VERDICTS, Site, Verdict
+from ids_daemon.model.site import MAX_VERDICTS, Site
+from ids_daemon.model.verdict import Verdict
 from ids_daemon.output.traffic_sample import HOUR, Period
 from ids_daemon.text import counted
 from ids_daemon.training.site.clusters import fit_site
@@ -72,6 +74,10 @@ def _latest(verdicts: Sequence[Verdict], site: Site) -> list[Verdict]:
         by_id.pop(verdict.incident_id, None)
         by_id[verdict.incident_id] = replace(
             verdict,
+            attackers=UNSET,
+            victim=UNSET,
+            port=UNSET,
+            scope=verdict.covered,
             latest_row={name: value for name, value in verdict.latest_row.items() if name in site.kind_columns},
             peak_row={name: value for name, value in verdict.peak_row.items() if name in floors},
         )

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import pytest
@@ -172,6 +173,17 @@ def test_the_most_verdicts_fit_in_a_model_file_and_the_oldest_give_way():
     model = learn(default_model(), [], verdicts, 1).model
     assert model_bytes(model)
     assert [kept.incident_id for kept in model.parts.site.verdicts] == [*map(str, range(2, MAX_VERDICTS + 1)), "0"]
+
+
+def test_the_most_verdicts_fit_with_the_most_hosts_and_ports_each(tmp_path):
+    row = dict.fromkeys(sensor.COLUMNS.names, 1_234.567)
+    sources = attacks.strangers(1_000)
+    packets = [replace(p, dport=60_000 + n % 32 * 100) for n, p in enumerate(attacks.crowd(sources, 6_000))]
+    verdict = changed(verdict_on(incidents(packets)[0], "false"), latest_row=row, peak_row=row)
+    assert len(verdict.scope.attackers.ranges) > 990 and len(verdict.scope.ports) == 32
+    verdicts = [changed(verdict, incident_id=f"{number:012x}") for number in range(MAX_VERDICTS)]
+    save_model(learn(office_model(), [], verdicts, 1).model, tmp_path / "site.model")
+    assert [kept.scope for kept in load_model(tmp_path / "site.model").parts.site.verdicts] == [verdict.scope] * 2_000
 
 
 def test_what_an_attacker_does_unflagged_after_its_attack_is_left_out():
