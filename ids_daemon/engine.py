@@ -43,7 +43,7 @@ class Engine:
         if self.meter.feature_set is not earlier.meter.feature_set or sizes[0] != sizes[1]:
             incidents = earlier.finish()
             self.meter.count_on_from(earlier.meter)
-            self.detector.rows_scored = earlier.detector.rows_scored
+            self.detector.count_on_from(earlier.detector)
             return incidents
         self.meter = earlier.meter
         self.meter.table.configure(self.meter.feature_set.adjust(self._flows))
