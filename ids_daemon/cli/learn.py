@@ -50,7 +50,7 @@ def command(
     from ids_daemon.model.file import load_model, model_bytes, shipped_models
     from ids_daemon.model.site import MAX_BUDGET
     from ids_daemon.output.sample_folder import read_periods
-    from ids_daemon.service.verdicts import read_verdicts
+    from ids_daemon.service.verdicts import narrowed, read_verdicts
     from ids_daemon.training.site.learn import learn, require_sensor_model, starting_point
     from ids_daemon.training.site.ordinary import sample_captures
 
@@ -70,6 +70,8 @@ def command(
     earlier = base.parts.site or (active.parts.site if active else None)
     follows = name if name in shipped_models() else base.parts.site.follows if base.parts.site else None
     base = starting_point(base, earlier, fresh)
+    if state_dir or config_path or not names:
+        verdicts = narrowed(state, [*(earlier.verdicts if earlier else ()), *verdicts])
     with whole_output(output) as stream:
         with captures.progress():
             periods = (
