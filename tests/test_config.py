@@ -1,3 +1,5 @@
+import re
+
 import msgspec
 import pytest
 import yaml
@@ -19,9 +21,10 @@ def load(tmp_path):
     return from_text
 
 
-def test_the_shipped_file_is_the_defaults_and_has_every_key():
+def test_the_shipped_file_sets_nothing_and_shows_every_default():
     assert load_config(SHIPPED) == Config()
-    assert yaml.safe_load(SHIPPED.read_text()) == msgspec.to_builtins(Config())
+    assert not any(yaml.safe_load(SHIPPED.read_text()).values())
+    assert yaml.safe_load(re.sub(r"(?m)^( *)#(?=\w)", r"\1", SHIPPED.read_text())) == msgspec.to_builtins(Config())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

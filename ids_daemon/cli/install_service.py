@@ -9,7 +9,10 @@ from ids_daemon.cli.run import interface_option
 @interface_option
 @click.option("--uninstall", is_flag=True, help="Stop and remove the service. Incidents and logs are kept.")
 def command(interfaces: tuple[str, ...], uninstall: bool) -> None:
-    """Install and start the systemd service. Run it again after an upgrade; an edited config is kept."""
+    """Install and start the systemd service.
+
+    Run it again after an upgrade; that renews the config, unless you edited it.
+    """
     if uninstall and interfaces:
         raise click.UsageError("--uninstall takes no interface")
     from ids_daemon.service import install

@@ -15,5 +15,5 @@ class FlowSettings(Struct, frozen=True, forbid_unknown_fields=True):
     tcp_idle_timeout: Seconds = 300
     closed_timeout: Seconds = 15
     active_timeout: Seconds = 1_800
-    separate_vlans: bool = True
+    separate_vlans: bool = False
     drop_duplicates: bool = False

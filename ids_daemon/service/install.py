@@ -1,5 +1,6 @@
 """Installing the systemd service for this copy of the package, and removing it."""
 
+import hashlib
 import json
 import logging
 import os
@@ -10,6 +11,8 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+
+import msgspec
 
 import ids_daemon
 from ids_daemon.capture.interfaces import default_interface, require_interface
@@ -24,6 +27,9 @@ NAME = "ids-daemon"
 UNIT = Path("/etc/systemd/system/ids-daemon.service")
 _CACHE = Path("/var/cache/ids-daemon")
 _HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+_SEAL = "# install-service renews this file at an upgrade, unless you have edited it. Its checksum: "
+_CHECKSUM_OF_0_1 = "759eab334325f133"  # That release wrote no seal.
+_INTERFACES_LINE = re.compile(r"^  interfaces: (.*)\n", re.MULTILINE)
 
 
 def install(interfaces: Sequence[str]) -> None:
@@ -69,15 +75,30 @@ def uninstall() -> None:
 def config_text(interfaces: Sequence[str]) -> str:
     """At boot an interface may appear after the service starts, so it waits for them."""
     text = packaged("config/ids-daemon.yaml").read_text(encoding="utf-8")
-    text = text.replace("wait_for_interfaces: false", "wait_for_interfaces: true")
-    return text.replace(" interfaces: []", f" interfaces: {json.dumps(list(interfaces), ensure_ascii=False)}")
+    text = text.replace("#wait_for_interfaces: false", "wait_for_interfaces: true")
+    text = text.replace("#interfaces: []", f"interfaces: {json.dumps(list(interfaces), ensure_ascii=False)}")
+    return f"{_SEAL}{_checksum(text)}\n{text}"
 
 
 def is_edited(path: Path) -> bool:
+    return _unedited_interfaces(path) is None
+
+
+def _unedited_interfaces(path: Path) -> list[str] | None:
+    """The interfaces of a config that some release of install-service wrote. None if anything else was changed."""
+    text, expected = path.read_bytes().decode(errors="replace"), _CHECKSUM_OF_0_1
+    if text.startswith(_SEAL):
+        expected, _, text = text.removeprefix(_SEAL).partition("\n")
+    if not (line := _INTERFACES_LINE.search(text)) or _checksum(text) != expected:
+        return None
     try:
-        return path.read_bytes() != config_text(load_config(path).capture.interfaces).encode()
-    except UserError:
-        return True
+        return msgspec.json.decode(line[1], type=list[str])
+    except msgspec.DecodeError:
+        return None
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(_INTERFACES_LINE.sub("", text, count=1).encode()).hexdigest()[:16]
 
 
 def unit_text(python: Path, code_folders: Sequence[Path]) -> str:
@@ -95,13 +116,11 @@ def unit_text(python: Path, code_folders: Sequence[Path]) -> str:
 def _config_to_write(interfaces: Sequence[str]) -> str | None:
     if not INSTALLED_CONFIG.exists():
         return config_text(interfaces or [default_interface()])
-    current = load_config(INSTALLED_CONFIG).capture.interfaces
-    if not interfaces or list(interfaces) == current:
-        return None
-    if is_edited(INSTALLED_CONFIG):
+    if (current := _unedited_interfaces(INSTALLED_CONFIG)) is not None:
+        return config_text(interfaces or current)
+    if load_config(INSTALLED_CONFIG).capture.interfaces != list(interfaces) and interfaces:
         log.warning("%s is edited, so it is kept and -i is not applied; set capture.interfaces there", INSTALLED_CONFIG)
-        return None
-    return config_text(interfaces)
+    return None
 
 
 def _code_folders() -> list[Path]:

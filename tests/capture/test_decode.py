@@ -49,10 +49,10 @@ def test_every_wrapper_gives_the_same_flow(name, ends):
 
 
 @pytest.mark.parametrize("wrap", [wrappers.vlan, wrappers.vxlan, wrappers.geneve, wrappers.gre])
-def test_equal_addresses_in_other_zones_stay_apart_unless_told(wrap):
+def test_equal_addresses_in_other_zones_are_joined_unless_told(wrap):
     one_way_tagged = [wrap(packet.ip(), 1 if packet.src == CLIENT else 2) for packet in connection()]
-    assert packet_counts(flows(one_way_tagged)) == [6, 4]
-    assert packet_counts(flows(one_way_tagged, separate_vlans=False)) == [10]
+    assert packet_counts(flows(one_way_tagged, separate_vlans=True)) == [6, 4]
+    assert packet_counts(flows(one_way_tagged)) == [10]
 
 
 def test_priority_bits_are_no_part_of_a_vlan():

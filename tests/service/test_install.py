@@ -4,11 +4,15 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from ids_daemon.config import load_config
+from ids_daemon.capture.settings import CaptureSettings
+from ids_daemon.config import Config, load_config
 from ids_daemon.errors import UserError
+from ids_daemon.files import packaged
+from ids_daemon.service import install
 from ids_daemon.service.install import config_text, is_edited, unit_text
 
 
@@ -41,3 +45,45 @@ def test_systemd_accepts_the_unit_and_rates_its_exposure_at_two_or_lower(tmp_pat
     for arguments in (["verify", "--man=no"], ["security", "--offline=yes", "--threshold=20"]):
         done = subprocess.run(["systemd-analyze", *arguments, unit], capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.fixture
+def installed(tmp_path, monkeypatch):
+    """The config's path, on a host where every command to systemd succeeds."""
+    for name, path in {"INSTALLED_CONFIG": "etc/ids-daemon.yaml", "UNIT": "unit", "_CACHE": "cache"}.items():
+        monkeypatch.setattr(install, name, tmp_path / path)
+    for name in ("_run", "_require_systemd_and_root", "shutil"):
+        monkeypatch.setattr(install, name, Mock())
+    (tmp_path / "etc").mkdir()
+    return install.INSTALLED_CONFIG
+
+
+@pytest.fixture(params=["0.1", "later"])
+def earlier_config(request, tmp_path, monkeypatch):
+    """As an earlier release installed it."""
+    if request.param == "0.1":
+        return (Path(__file__).parents[1] / "released/ids-daemon.yaml").read_text()
+    (shipped := tmp_path / "shipped").write_text(packaged("config/ids-daemon.yaml").read_text() + "# Another.\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(install, "packaged", lambda name: shipped)
+        return config_text(["eth1", "eth2"])
+
+
+def test_an_unedited_config_is_renewed_at_an_upgrade_and_removed_with_the_service(installed, earlier_config):
+    installed.write_text(earlier_config)
+    install.install([])
+    assert installed.read_text() == config_text(["eth1", "eth2"])
+    config = load_config(installed)
+    assert config == Config(capture=CaptureSettings(interfaces=["eth1", "eth2"], wait_for_interfaces=True))
+    assert not config.flows.separate_vlans
+    installed.write_text(earlier_config)
+    install.uninstall()
+    assert not installed.exists()
+
+
+@pytest.mark.parametrize(("old", "new"), [("ring_mb: 64", "ring_mb: 65"), ('"eth2"]', '"eth2"]  # The tap.')])
+def test_an_edited_config_is_kept(installed, earlier_config, old, new):
+    installed.write_text(edited := earlier_config.replace(old, new))
+    install.install([])
+    install.uninstall()
+    assert installed.read_text() == edited

@@ -181,7 +181,7 @@ def recover_from_hung_loop(machine):
 
 def silence_by_config(machine):
     path, applied = machine.root / CONFIG, machine.metric("ids_reloads_total", result="applied")
-    path.write_text(path.read_text().replace("allow: []", f"allow: [{{attacker: {CLIENTS[4]}, reason: our scanner}}]"))
+    path.write_text(path.read_text().replace("#allow: []", f"allow: [{{attacker: {CLIENTS[4]}, reason: our scanner}}]"))
     machine.run("systemctl", "reload", "ids-daemon")
     eventually(lambda: machine.metric("ids_reloads_total", result="applied") > applied)
     machine.pair.scan(CLIENTS[4])
