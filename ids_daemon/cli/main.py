@@ -6,10 +6,12 @@ import importlib
 import logging
 import os
 import sys
+import threading
+from typing import Any
 
 import click
 
-from ids_daemon.errors import UserError
+from ids_daemon.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 from ids_daemon.text import printable
 
 COMMANDS = (
@@ -28,6 +30,8 @@ COMMANDS = (
 )
 _TRAINING = ("train", "evaluate", "benchmark")
 
+log = logging.getLogger("ids_daemon")
+
 
 class _Commands(click.Group):
     """Finds the command NAME as `command` in `cli/NAME.py`."""
@@ -41,6 +45,12 @@ class _Commands(click.Group):
         if cmd_name not in _TRAINING:  # Idle BLAS threads spin for a while after NumPy is imported.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         return importlib.import_module(f"ids_daemon.cli.{cmd_name.replace('-', '_')}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EOFError as error:  # click would say "Aborted!", as if Ctrl-D had answered a prompt. We have none.
+            raise RuntimeError("ids-daemon read past the end of some data") from error
 
 
 class _OneLine(logging.StreamHandler):
@@ -67,15 +77,29 @@ def main() -> None:
     # Imports make many objects and no garbage: collecting among them is a fifth of the start-up time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    log = logging.getLogger("ids_daemon")
     log.handlers = [_OneLine()]
     log.setLevel(logging.INFO)
+    threading.excepthook = _thread_failed
     try:
         cli(prog_name="ids-daemon", color=False if os.environ.get("NO_COLOR") else None)
-    except UserError as error:
-        log.error("%s", error)
+    except Exception as error:
+        if is_out_of_memory(error):
+            log.error("%s", OUT_OF_MEMORY)
+        elif isinstance(error, UserError):
+            log.error("%s", error)
+        elif isinstance(error, OSError):
+            place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+            log.error("%s%s", place, error.strerror or error)
+        else:  # A fault of ours keeps its traceback.
+            raise
         sys.exit(1)
-    except OSError as error:
-        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        log.error("%s%s", place, error.strerror or error)
-        sys.exit(1)
+
+
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    if not is_out_of_memory(failure.exc_value):
+        threading.__excepthook__(failure)
+        return
+    try:
+        log.error("%s", OUT_OF_MEMORY)
+    finally:
+        os._exit(1)  # Going on without the thread would hang, or leave a sink dead. Stored alerts outlive this.

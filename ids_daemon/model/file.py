@@ -13,9 +13,9 @@ import numpy as np
 import zstandard
 
 from ids_daemon.addresses import AddressSet
-from ids_daemon.errors import UserError
+from ids_daemon.errors import UserError, is_out_of_memory
 from ids_daemon.files import packaged, whole_output
-from ids_daemon.model.checks import require, require_array
+from ids_daemon.model.checks import InvalidModel, require, require_array
 from ids_daemon.model.manifest import FORMAT_VERSION, Manifest
 from ids_daemon.model.parts import Parts
 from ids_daemon.model.site import Site
@@ -79,7 +79,7 @@ def load_model(name_or_path: str | Path) -> Model:
         ) from error
     try:
         return _decode(_unpack(packed))
-    except (ValueError, RecursionError, msgspec.MsgspecError) as error:
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
         fault = str(error)[:200]
         raise UserError(f"cannot use the model {name_or_path}: {fault}; restore it or train it again") from error
 
@@ -94,7 +94,7 @@ def model_bytes(model: Model) -> bytes:
     content = model.content
     try:
         _decode(content)
-    except (ValueError, msgspec.MsgspecError) as error:
+    except (InvalidModel, msgspec.DecodeError) as error:
         raise UserError(f"cannot save the model: {error}; train it with other settings") from error
     return zstandard.ZstdCompressor(level=15, write_checksum=True).compress(content)
 
@@ -124,7 +124,9 @@ def _unpack(packed: bytes) -> bytes:
         require(size <= MAX_MODEL_BYTES, _TOO_LARGE)
         return zstandard.ZstdDecompressor().decompress(packed, allow_extra_data=False)
     except zstandard.ZstdError as error:
-        raise ValueError("it is damaged or cut short") from error
+        if is_out_of_memory(error):
+            raise MemoryError from error
+        raise InvalidModel("it is damaged or cut short") from error
 
 
 def _decode(content: bytes) -> Model:

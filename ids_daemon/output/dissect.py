@@ -21,7 +21,7 @@ def dissect(pcap: Path, display_filter: str | None, every_field: bool) -> Iterat
     """Lines that are safe to print."""
     try:
         import pyshark
-    except ImportError as error:
+    except ModuleNotFoundError as error:
         raise UserError("inspecting needs pyshark; `pip install pyshark` beside ids-daemon") from error
     if not shutil.which("tshark"):
         raise UserError("inspecting needs tshark; install it (Debian: tshark)")

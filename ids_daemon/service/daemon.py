@@ -11,7 +11,7 @@ from ids_daemon.capture.live import LiveCapture, validate, wall_clock
 from ids_daemon.capture.records import SECOND
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
-from ids_daemon.errors import UserError
+from ids_daemon.errors import described
 from ids_daemon.model.file import load_model
 from ids_daemon.service.endpoint import Endpoint
 from ids_daemon.service.feed import Feed
@@ -106,7 +106,7 @@ class Daemon:
 
     def _finish_reload(self, loading: Future[tuple[Config, Engine]]) -> None:
         if error := loading.exception():
-            self.vitals.refusal = str(error) if isinstance(error, UserError) else repr(error)
+            self.vitals.refusal = described(error)
             self.vitals.refused_reloads += 1
             self._sensor.outputs.configure(self._sensor.config)  # logrotate may be who sent the signal.
             log.error("reload refused, so the old config and model stay: %s", self.vitals.refusal)

@@ -1,18 +1,22 @@
 """The HTTP server for /metrics and /healthz."""
 
+import logging
 import socket
 import socketserver
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
-from typing import Any
+from typing import Any, cast
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from ids_daemon.errors import UserError
+from ids_daemon.errors import UserError, described
 from ids_daemon.output.settings import host_and_port
 from ids_daemon.text import printable
+
+log = logging.getLogger(__name__)
 
 _MOST_CLIENTS = 32
 _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
@@ -49,6 +53,13 @@ class Endpoint(socketserver.ThreadingTCPServer):
         """Idle clients must not use up the descriptors that the sinks need."""
         return self._places.acquire(blocking=False)
 
+    def process_request(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request(request, client_address)
+        except (RuntimeError, MemoryError):  # No thread began, so none will give the place back.
+            self._places.release()
+            raise
+
     def finish_request(self, request: Any, client_address: Any) -> None:
         try:
             super().finish_request(request, client_address)
@@ -56,6 +67,9 @@ class Endpoint(socketserver.ThreadingTCPServer):
             pass
         finally:
             self._places.release()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        log.warning("cannot answer a request for metrics: %s", described(cast(Exception, sys.exception())))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

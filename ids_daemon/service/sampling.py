@@ -4,7 +4,7 @@ import logging
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from ids_daemon.errors import UserError
+from ids_daemon.errors import described
 from ids_daemon.output.sample_folder import save_period
 from ids_daemon.output.traffic_sample import Period, TrafficSampler
 
@@ -32,6 +32,6 @@ class SampleKeeper:
     def _save(self, period: Period) -> None:
         try:
             save_period(self._folder, period)
-        except (OSError, UserError) as error:
+        except Exception as error:  # Nobody reads the future, which would hide it.
             self.lost_periods += 1
-            log.warning("cannot keep the traffic sample for `learn`: %s", error)
+            log.warning("cannot keep the traffic sample for `learn`: %s", described(error))

@@ -1,7 +1,11 @@
 """What all commands have in common: help, options and errors."""
 
 import os
+import resource
 import shlex
+import subprocess
+import sys
+from functools import partial
 from importlib.metadata import version
 
 import click
@@ -86,3 +90,38 @@ def test_version(cli):
 def test_bash_completion(cli, typed, offered):
     asked = {"COMP_WORDS": f"ids-daemon {typed}", "COMP_CWORD": str(len(typed.split()))}
     assert cli(env=os.environ | asked | {"_IDS_DAEMON_COMPLETE": "bash_complete"}).stdout == f"plain,{offered}\n"
+
+
+def failing_with(error):
+    """`model show`, with this error in its work."""
+    program = f"from ids_daemon.cli.main import main\nimport zstandard\ndef fail(*_): raise {error}\n"
+    program += "zstandard.frame_content_size = fail\nmain()"
+    return subprocess.run([sys.executable, "-c", program, "model", "show", "default"], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "MemoryError",
+        'RuntimeError("can\'t start new thread")',
+        "ImportError('libm.so: failed to map segment from shared object')",
+        "zstandard.ZstdError('decompression error: Allocation error : not enough memory')",
+    ],
+)
+def test_running_out_of_memory_is_one_line_that_blames_no_input(error):
+    done = failing_with(error)
+    (message,) = done.stderr.splitlines()
+    assert done.returncode == 1 and message.startswith("ids-daemon: error: out of memory;")
+
+
+def test_a_table_too_large_for_the_memory_limit(cli, tmp_path):
+    (tmp_path / "large.yaml").write_text("flows: {capacity: 50000000}")
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (4 << 30, 4 << 30))
+    assert (
+        "out of memory" in cli("replay", "--sample", "-c", tmp_path / "large.yaml", status=1, preexec_fn=limit).stderr
+    )
+
+
+def test_an_end_of_file_in_our_own_work_is_not_called_an_abort():
+    done = failing_with("EOFError")
+    assert done.returncode == 1 and "EOFError" in done.stderr and "Aborted" not in done.stderr
