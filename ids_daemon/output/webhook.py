@@ -1,6 +1,7 @@
 """Alerts to a webhook. Its URL and headers are secrets, so no error quotes them."""
 
 import html
+import http.client
 import urllib.error
 import urllib.request
 from typing import Any
@@ -12,7 +13,7 @@ from ids_daemon.output.settings import WebhookSettings
 from ids_daemon.output.table import headline
 from ids_daemon.output.worker import RejectedError, Sink, SinkError, reason
 
-_BODY_REFUSED = (400, 413, 415, 422)  # Other answers may change, or be cured by a reload.
+_BODY_REFUSED = (400, 413, 415, 422)  # These may be about one alert, so the later ones go ahead.
 _LONGEST_RETRY_AFTER = 3_600
 
 
@@ -38,12 +39,14 @@ class Webhook(Sink):
         except urllib.error.HTTPError as answer:
             answer.close()
             if answer.code in _BODY_REFUSED:
-                raise RejectedError(f"the server refused the body with {answer.code}; check webhook.format") from None
+                raise RejectedError(f"the server answered {answer.code}; check webhook.url and its format") from None
             wait = answer.headers.get("Retry-After", "")[:9]
             retry_after = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
             raise SinkError(f"the server answered {answer.code}", retry_after) from None
         except urllib.error.URLError as error:
             raise SinkError(reason(error.reason) if isinstance(error.reason, OSError) else "no connection") from None
+        except http.client.HTTPException as error:
+            raise SinkError(f"the server gave no proper HTTP answer ({type(error).__name__})") from None
 
 
 def _slack_message(notice: Notice) -> bytes:

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
+from ids_daemon.errors import is_out_of_memory
+
 log = logging.getLogger(__name__)
 
 MAX_WAITING = 10_000
@@ -24,7 +26,7 @@ class SinkError(Exception):
 
 
 class RejectedError(SinkError):
-    """The receiver will never take these items."""
+    """The receiver refuses these items, and may take others. Only a change to its setup or ours can help."""
 
 
 class Sink:
@@ -41,9 +43,11 @@ class Sink:
 
 def reason(error: BaseException) -> str:
     """Why a sink failed. An unforeseen error is named only by its type, as its text could quote a secret."""
+    if is_out_of_memory(error):
+        return "out of memory"
     if isinstance(error, OSError):
         return error.strerror or str(error)
-    return str(error) if isinstance(error, SinkError) else type(error).__name__
+    return str(error) if isinstance(error, SinkError) else f"{type(error).__name__}, a fault in ids-daemon"
 
 
 class Worker:
@@ -53,11 +57,14 @@ class Worker:
         """`on_done` is told of the items that have left the queue, whether delivered or given up."""
         self.name = name
         self.delivered = self.failures = self.lost = 0
-        self.failing, self._reason = False, ""
+        self._failed, self._reason = False, ""
         self._sink = self._next_sink = sink
         self._on_done = on_done
         self._items: deque[Any] = deque()
         self._bulk: deque[Any] = deque()
+        self._refused: deque[Any] = deque()
+        self._resent: deque[Any] = deque()
+        """What an earlier sink refused. It waits behind the other items."""
         self._sending = 0
         self._stopping = False
         self._changed = threading.Condition()
@@ -66,15 +73,23 @@ class Worker:
 
     @property
     def waiting(self) -> int:
-        return len(self._items) + len(self._bulk) + self._sending
+        return len(self._items) + len(self._bulk) + self.refused + self._sending
+
+    @property
+    def refused(self) -> int:
+        return len(self._refused) + len(self._resent)
+
+    @property
+    def failing(self) -> bool:
+        return self._failed or self.refused > 0
 
     def put(self, item: Any) -> None:
         """When the queue is full, its oldest item is given up."""
         with self._changed:
             self._items.append(item)
-            if len(self._items) > MAX_WAITING:
+            if len(self._items) + self.refused > MAX_WAITING:
                 self.lost += 1
-                self._on_done(self.name, [self._items.popleft()])
+                self._on_done(self.name, [(self._refused or self._resent or self._items).popleft()])
             self._changed.notify()
 
     def offer(self, item: Any) -> bool:
@@ -102,19 +117,20 @@ class Worker:
         self._thread.join(deadline - time.monotonic())
 
     def _run(self) -> None:
-        while items := self._take():
-            if not self._send_with_retries(items):
-                break
-            self._on_done(self.name, items)
+        while (items := self._take()) and self._send_with_retries(items):
             self._sending = 0
         self._sink.close()
 
     def _take(self) -> list[Any]:
+        self._change_sink()
         with self._changed:
-            while not (self._items or self._bulk or self._stopping):
+            while not (self._items or self._resent or self._bulk or self._stopping):
+                self._changed.wait_for(
+                    lambda: self._items or self._bulk or self._stopping or self._next_sink is not self._sink
+                )
                 self._change_sink()
-                self._changed.wait()
-            queue, most = (self._items, self._sink.batch) if self._items else (self._bulk, 1)
+            alerts = self._items or self._resent
+            queue, most = (alerts, self._sink.batch) if alerts else (self._bulk, 1)
             items = list(islice(queue, most))
             self._sending = len(items)
             for _ in items:
@@ -124,7 +140,10 @@ class Worker:
     def _change_sink(self) -> None:
         if self._next_sink is not self._sink:
             self._sink.close()
-            self._sink = self._next_sink
+            with self._changed:
+                self._sink = self._next_sink
+                self._resent += self._refused
+                self._refused.clear()
 
     def _send_with_retries(self, items: list[Any]) -> bool:
         pause = FIRST_RETRY_SECONDS
@@ -133,8 +152,10 @@ class Worker:
             try:
                 self._sink.send(items)
             except RejectedError as error:
-                self._note_failure(error, "the alert is given up")
-                self.lost += len(items)
+                self._note_failure(error, "the alert is kept, and sent again after a reload")
+                with self._changed:
+                    self._refused += items
+                    self._sending = 0
                 return True
             except Exception as error:  # Whatever went wrong, the thread must live to try again.
                 self._note_failure(error, "detection goes on, and what waits is tried again")
@@ -145,13 +166,14 @@ class Worker:
                     self._changed.wait_for(lambda: self._stopping or self._next_sink is not self._sink, seconds)
                 pause = min(2 * pause, LONGEST_RETRY_SECONDS)
             else:
-                if self.failing:
+                if self._failed:
                     log.info("%s works again", self.name)
-                self.delivered, self.failing = self.delivered + len(items), False
+                self.delivered, self._failed = self.delivered + len(items), False
+                self._on_done(self.name, items)
                 return True
 
     def _note_failure(self, error: Exception, outlook: str) -> None:
-        if not self.failing or reason(error) != self._reason:  # Repeats show only in the metrics.
+        if not self._failed or reason(error) != self._reason:  # Repeats show only in the metrics.
             self._reason = reason(error)
             log.warning("%s fails: %s; %s", self.name, self._reason, outlook)
-        self.failures, self.failing = self.failures + 1, True
+        self.failures, self._failed = self.failures + 1, True

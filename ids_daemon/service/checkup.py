@@ -130,10 +130,14 @@ def _syslog(config: Config) -> str:
     if not (address := config.syslog.address):
         return ""
     try:
-        Syslog(address, config.syslog).connect().close()
+        Syslog(address, config.syslog).probe()
     except OSError as error:
         raise UserError(f"cannot reach {address}: {reason(error)}; check syslog.address and its server") from error
-    return f"{address} has a route; UDP cannot show more" if address.startswith("udp:") else f"{address} answers"
+    return (
+        f"{address} did not refuse an empty datagram; UDP cannot show more"
+        if address.startswith("udp:")
+        else f"{address} answers"
+    )
 
 
 def _webhook(config: Config) -> str:

@@ -101,9 +101,12 @@ class Metrics(Collector):
 
         yield _counter("sink_delivered", "Items that the sink took.", by_sink("delivered"), "sink")
         yield _counter("sink_failures", "Failed attempts to deliver.", by_sink("failures"), "sink")
-        yield _counter("sink_lost", "Items given up: refused, or pushed out of a full queue.", by_sink("lost"), "sink")
-        yield _gauge("sink_failing", "Whether the latest attempt failed.", by_sink("failing"), "sink")
+        yield _counter("sink_lost", "Items that were pushed out of a full queue.", by_sink("lost"), "sink")
+        yield _gauge(
+            "sink_failing", "Whether the latest attempt failed, or refused alerts wait.", by_sink("failing"), "sink"
+        )
         yield _gauge("sink_waiting", "Items that wait for the sink.", by_sink("waiting"), "sink")
+        yield _gauge("sink_refused", "Those of them that it refused. A reload sends them.", by_sink("refused"), "sink")
         yield _counter("store_resets", "Damaged incident stores that were set aside.", outputs.store.resets)
         yield _counter("evidence_failures", "Evidence pcaps that could not be saved.", outputs.store.unsaved_evidence)
 

@@ -1,10 +1,11 @@
 import json
 import shutil
+import socket
 import subprocess
 
 from ids_daemon.output.settings import SyslogSettings
 from ids_daemon.output.syslog import Syslog
-from tests.rig import eventually
+from tests.rig import CLIENT, PATIENCE, Daemon, eventually
 from tests.samples import notice
 
 RSYSLOG = """
@@ -41,3 +42,35 @@ def test_rsyslog_receives_whole_alerts_by_every_transport(pair, need, tmp_path):
             server.wait()
     for _, priority, message in received():
         assert (priority, json.loads(message)) == ("local5.warning", json.loads(alert.line()))
+
+
+def test_a_closed_udp_port_fails_and_gets_the_alert_once_it_opens(pair, tmp_path):
+    with Daemon(pair.server, tmp_path, syslog={"address": "udp://127.0.0.1:514"}) as daemon:
+        pair.scan()
+        alert = daemon.alert_for(CLIENT)
+        eventually(lambda: daemon.metric("ids_sink_failing", sink="syslog"), 20)
+        assert daemon.metric("ids_sink_delivered_total", sink="syslog") == 0
+        with pair.server.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
+            server.bind(("127.0.0.1", 514))
+            server.settimeout(PATIENCE)
+            assert json.loads(server.recv(65_536).partition(b" - ")[2]) == alert
+            eventually(lambda: daemon.metric("ids_sink_delivered_total", sink="syslog") == 1)
+
+
+def test_check_finds_a_closed_udp_port_on_another_host(pair, tmp_path, cli):
+    config = Daemon(pair.server, tmp_path, syslog={"address": f"udp://{CLIENT}:514"}).config_path
+    with pair.server.entered():
+        assert "Connection refused" in cli("check", "-c", config, "--seconds", 0, status=1).stdout
+        with pair.client.socket(socket.AF_INET, socket.SOCK_DGRAM) as server:
+            server.bind((CLIENT, 514))
+            cli("check", "-c", config, "--seconds", 0)
+            assert server.recv(100) == b""
+
+
+def test_a_local_stream_socket_gets_one_line(tmp_path):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as server:
+        server.bind(address := str(tmp_path / "log"))
+        server.listen()
+        Syslog(address, SyslogSettings(address=address)).send([notice()])
+        with server.accept()[0] as connection:
+            assert connection.recv(65_536).partition(b"]: ")[2] == notice().line()

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from ids_daemon.output import worker as workers
-from ids_daemon.output.worker import Sink, Worker
+from ids_daemon.output.worker import RejectedError, Sink, Worker
 from tests.rig import PATIENCE, eventually
 
 
@@ -64,3 +64,22 @@ def test_an_unforeseen_error_loses_nothing_and_quotes_nothing(caplog):
     assert gate.entered.wait(PATIENCE)
     assert drain(gate, worker) == ["alert"]
     assert "test fails: ValueError" in caplog.text and "SECRET" not in caplog.text
+
+
+class Refusing(Sink):
+    def send(self, items):
+        raise RejectedError("no")
+
+
+def test_refused_items_wait_for_the_next_sink_behind_new_ones_and_are_bounded(monkeypatch):
+    monkeypatch.setattr(workers, "MAX_WAITING", 4)
+    worker, gate = Worker("test", Refusing()), Gate()
+    for number in range(4):
+        worker.put(number)
+    eventually(lambda: worker.refused == 4)
+    worker.replace(gate)
+    assert gate.entered.wait(PATIENCE)
+    for item in ("new", "newer"):
+        worker.put(item)
+    assert drain(gate, worker) == [0, "new", "newer", 2, 3]
+    assert (worker.lost, worker.waiting, worker.failing) == (1, 0, False)

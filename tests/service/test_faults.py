@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 import pytest
 
 from ids_daemon.model.file import load_model, model_bytes
-from tests.rig import CLIENT, CLIENTS, SERVER, Daemon, Receiver, eventually
+from tests.rig import CLIENT, CLIENTS, PATIENCE, SERVER, Daemon, Receiver, eventually
 from tests.samples import validate
 
 
@@ -101,6 +101,65 @@ def test_a_webhook_that_is_slow_and_then_answers_429_and_500(pair, tmp_path, rec
         receiver.answers = []
         assert recovers(daemon)
         assert {body["src_ip"] for body in receiver.accepted} == set(CLIENTS[:2])
+
+
+def test_a_refused_alert_blocks_no_other_and_is_sent_after_a_restart_and_a_reload(pair, tmp_path, receiver):
+    def accepted():
+        return [body["src_ip"] for body in receiver.accepted]
+
+    receiver.answers = [(400, {})]
+    with Daemon(pair.server, tmp_path, webhook={"url": receiver.url}) as daemon:
+        for source in CLIENTS[:2]:
+            pair.scan(source)
+            daemon.alert_for(source)
+        eventually(lambda: daemon.metric("ids_sink_delivered_total", sink="webhook"))
+        assert accepted() == [CLIENTS[1]] and daemon.metric("ids_sink_lost_total") == 0
+        assert all(daemon.metric(f"ids_sink_{name}", sink="webhook") == 1 for name in ("refused", "waiting", "failing"))
+        assert "answered 400" in daemon.log and "the alert is kept" in daemon.log
+        daemon.stop()
+        receiver.answers = [(400, {})]
+        daemon.start()
+        eventually(lambda: daemon.metric("ids_sink_refused"))
+        assert recovers(daemon)
+        assert accepted() == [CLIENTS[1], CLIENTS[0]]
+
+
+NO_MEMORY = """
+from ids_daemon.cli.main import main
+from ids_daemon.{} as victim
+
+def fail(*arguments):
+    raise MemoryError
+
+victim.{} = fail
+main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "exits"),
+    [
+        ("service.sensor import Sensor", "close_leftovers", True),
+        ("capture.ring import Ring", "read", True),
+        ("service.outputs import Outputs", "_note_done", True),
+        ("output.eve_file import EveFile", "send", False),
+        ("service.metrics import Metrics", "_service", False),
+    ],
+    ids=["engine", "capture", "worker", "sink", "metrics"],
+)
+def test_no_memory_in_any_thread_is_one_line(pair, tmp_path, owner, method, exits):
+    daemon = Daemon(pair.server, tmp_path)
+    daemon.program = ("-c", NO_MEMORY.format(owner, method))
+    daemon.launch()
+    try:
+        eventually(lambda: daemon.process.poll() is not None or daemon.get("/healthz"), 5 * PATIENCE)
+        pair.scan()
+        daemon.get("/metrics")
+        eventually(lambda: "memory" in daemon.log.lower())
+        assert (daemon.process.wait(PATIENCE) == 1) if exits else daemon.get("/healthz")
+        assert "out of memory" in daemon.log and "Traceback" not in daemon.log
+    finally:
+        daemon.__exit__()
 
 
 def test_a_link_that_appears_late_flaps_and_is_replaced(pair, tmp_path):
