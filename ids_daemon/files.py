@@ -9,7 +9,7 @@ import secrets
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import BinaryIO, cast
@@ -22,6 +22,7 @@ else:
     from backports import zstd
 
 DAMAGED_STREAM = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+_OWN_DESCRIPTORS = Path("/proc/self/fd")
 
 
 def packaged(name: str) -> Path:
@@ -57,16 +58,41 @@ def whole_output(name: str | Path) -> Iterator[BinaryIO]:
     target = Path(name).resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with _create(draft, "xb", name) as stream:
+        nameless = _nameless_file(target.parent)
+        with nameless or _create(draft, "xb", name) as stream:
             if target.exists():
-                draft.chmod(target.stat().st_mode & 0o777)
+                _copy_access(target.stat(), stream.fileno())
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
+            if nameless:  # Only with a dir_fd does Python ask the kernel to follow the link.
+                os.link(f"{_OWN_DESCRIPTORS}/{stream.fileno()}", draft, src_dir_fd=stream.fileno())
         draft.replace(target)
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def expanded(name: str) -> Path:
+    """The path, with a leading `~` replaced."""
+    try:
+        return Path(name).expanduser()
+    except RuntimeError as error:
+        raise UserError(f"{name} names a home folder that is not known; give the whole path") from error
+
+
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """A file of which a kill leaves nothing. None where there is no such thing, as on NFS or without /proc."""
+    with suppress(OSError):
+        if _OWN_DESCRIPTORS.is_dir():
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return None
+
+
+def _copy_access(replaced: os.stat_result, descriptor: int) -> None:
+    with suppress(OSError):  # Only root may give a file away.
+        os.fchown(descriptor, replaced.st_uid, replaced.st_gid)
+    os.fchmod(descriptor, replaced.st_mode & 0o777)
 
 
 def _create(path: Path, mode: str, shown: str | Path) -> BinaryIO:

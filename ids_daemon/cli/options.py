@@ -25,10 +25,11 @@ def state_options(command: Command) -> Command:
 def state_of(config_path: Path | None, state_dir: str | None) -> tuple["Config", "StateDirectory"]:
     """With neither option, those of the installed service."""
     from ids_daemon.config import installed_config, load_config
+    from ids_daemon.files import expanded
     from ids_daemon.service.state import StateDirectory
 
     config = load_config(config_path or (None if state_dir else installed_config()))
-    return config, StateDirectory(Path(state_dir).expanduser()) if state_dir else StateDirectory.of(config)
+    return config, StateDirectory(expanded(state_dir)) if state_dir else StateDirectory.of(config)
 
 
 def require_distinct(outputs: dict[str, str | None]) -> None:

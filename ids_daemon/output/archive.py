@@ -8,16 +8,18 @@ from ids_daemon.detect.incident import Incident
 from ids_daemon.errors import UserError
 from ids_daemon.output.evidence import EvidenceRecorder
 from ids_daemon.output.notice import Notice
-from ids_daemon.output.settings import EvidenceSettings, StoreSettings
+from ids_daemon.output.settings import EvidenceSettings
 from ids_daemon.output.store import IncidentStore
 
 _NOTICES_PER_TRANSACTION = 100
 
 
 class Archive:
-    def __init__(self, folder: Path, limits: StoreSettings, settings: EvidenceSettings) -> None:
+    """It deletes nothing: the store may hold a case, or be that of a daemon with other limits."""
+
+    def __init__(self, folder: Path, settings: EvidenceSettings) -> None:
         self.evidence = EvidenceRecorder(settings)
-        self._store, self._limits, self._settings = IncidentStore(folder, writable=True), limits, settings
+        self._store, self._settings = IncidentStore(folder, writable=True), settings
         self._unwritten: list[Notice] = []
 
     def new_decoder(self, batch_packets: int) -> Decoder:
@@ -36,5 +38,5 @@ class Archive:
 
     def _write(self) -> None:
         notices, self._unwritten = self._unwritten, []
-        if self._store.write(notices, self._limits, self._settings):
+        if self._store.write(notices):
             raise UserError(f"cannot save evidence in {self._store.path.parent}; check its permissions and free space")

@@ -4,7 +4,8 @@ import os
 import re
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,11 @@ _LONGEST_LINE = 1 << 16
 class EveFile(Sink):
     """Takes notices, and bulk items that have `lines()`."""
 
-    def __init__(self, name: str, settings: EveSettings) -> None:
+    def __init__(
+        self, name: str, settings: EveSettings, as_writer: Callable[[], AbstractContextManager[None]] = nullcontext
+    ) -> None:
+        """`as_writer` is entered around all work on the files."""
+        self._as_writer = as_writer
         self._path = None if name == "-" else Path(name)
         self._rotate_at, self._budget = settings.rotate_mb * MEGABYTE, settings.budget_mb * MEGABYTE
         self._descriptor: int | None = None
@@ -32,8 +37,9 @@ class EveFile(Sink):
                 item.wait_for_store()
             self._unwritten = item, [item.line()] if isinstance(item, Notice) else item.lines()
         lines = self._unwritten[1]
-        while lines:
-            del lines[: self._append(lines)]
+        with self._as_writer():
+            while lines:
+                del lines[: self._append(lines)]
 
     def open(self) -> int:
         """The file that the path names now, which another program may have moved or deleted."""

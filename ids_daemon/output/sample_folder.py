@@ -1,8 +1,10 @@
 """The traffic sample on disk: one file for each period, for a week."""
 
+import io
 import logging
 import os
 import re
+import zipfile
 from pathlib import Path
 
 import msgspec
@@ -10,14 +12,19 @@ import numpy as np
 
 from ids_daemon.detect.incident import Incident
 from ids_daemon.detect.parties import PARTIES
-from ids_daemon.files import whole_output
+from ids_daemon.files import DAMAGED_STREAM, whole_output
 from ids_daemon.output.traffic_sample import HOUR, Period
+from ids_daemon.ownership import as_owner_of
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 _KEPT_TIME = (7 * 24 + 1) * HOUR
 _MOST_FILES = 600
+
+
+class _DamagedError(Exception):
+    pass
 
 
 class _Facts(msgspec.Struct):
@@ -31,19 +38,20 @@ class _Facts(msgspec.Struct):
 
 
 def save_period(folder: Path, period: Period) -> None:
-    folder.mkdir(0o750, exist_ok=True)
     facts = _Facts(FORMAT_VERSION, **{name: getattr(period, name) for name in _Facts.__struct_fields__[1:]})
     arrays = {
         "values": period.values,
         "at_home": period.at_home,
         **{n: period.parties[n] for n in PARTIES.fields or ()},
     }
-    with whole_output(folder / f"{period.start:020}-{period.end - period.start:012}.npz") as stream:
-        os.fchmod(stream.fileno(), 0o640)
-        np.savez_compressed(
-            stream, allow_pickle=False, facts=np.frombuffer(msgspec.json.encode(facts), np.uint8), **arrays
-        )
-    _prune(folder)
+    with as_owner_of(folder.parent):
+        folder.mkdir(0o750, exist_ok=True)
+        with whole_output(folder / f"{period.start:020}-{period.end - period.start:012}.npz") as stream:
+            os.fchmod(stream.fileno(), 0o640)
+            np.savez_compressed(
+                stream, allow_pickle=False, facts=np.frombuffer(msgspec.json.encode(facts), np.uint8), **arrays
+            )
+        _prune(folder)
 
 
 def read_periods(folder: Path) -> list[Period]:
@@ -53,9 +61,7 @@ def read_periods(folder: Path) -> list[Period]:
             periods.append(_read(path))
         except FileNotFoundError:  # The daemon has just pruned it.
             continue
-        except PermissionError:
-            raise
-        except Exception as error:  # zipfile and NumPy raise a dozen kinds between them.
+        except (_DamagedError, msgspec.DecodeError) as error:
             log.warning("%s is damaged (%s), so that part of the sample is left out", path, error)
     return periods
 
@@ -76,14 +82,24 @@ def _prune(folder: Path) -> None:
 
 
 def _read(path: Path) -> Period:
-    with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
-        facts = msgspec.structs.asdict(msgspec.json.decode(arrays["facts"].tobytes(), type=_Facts))
-        if (version := facts.pop("format_version")) != FORMAT_VERSION:
-            raise ValueError(f"it has format {version}")
-        values, at_home = arrays["values"].astype(np.float32), arrays["at_home"].astype(bool)
-        parties = np.zeros(len(values), PARTIES)
-        for name in PARTIES.fields or ():
-            parties[name] = arrays[name]
-        if values.shape != (len(parties), len(facts["columns"])) or at_home.shape != (len(parties), 2):
-            raise ValueError("its arrays do not fit together")
-        return Period(**facts, values=values, parties=parties, at_home=at_home)
+    arrays = _arrays(path.read_bytes(), ["facts", "values", "at_home", *(PARTIES.fields or ())])
+    facts = msgspec.structs.asdict(msgspec.json.decode(arrays.pop("facts").tobytes(), type=_Facts))
+    if (version := facts.pop("format_version")) != FORMAT_VERSION:
+        raise _DamagedError(f"it has format {version}")
+    values, at_home = arrays.pop("values").astype(np.float32), arrays.pop("at_home").astype(bool)
+    parties = np.zeros(len(values), PARTIES)
+    fits = values.shape == (len(parties), len(facts["columns"])) and at_home.shape == (len(parties), 2)
+    if not fits or any(array.shape != parties[name].shape for name, array in arrays.items()):
+        raise _DamagedError("its arrays do not fit together")
+    for name, array in arrays.items():
+        parties[name] = array
+    return Period(**facts, values=values, parties=parties, at_home=at_home)
+
+
+def _arrays(content: bytes, names: list[str]) -> dict[str, np.ndarray]:
+    """Each passes its checksum before NumPy believes its header."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return {name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in names}
+    except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError, *DAMAGED_STREAM) as error:
+        raise _DamagedError(error) from error

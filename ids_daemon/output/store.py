@@ -1,11 +1,12 @@
 """The incident store: a SQLite file, with the evidence pcaps in a folder beside it."""
 
+import logging
 import os
 import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +18,10 @@ from ids_daemon.files import whole_output
 from ids_daemon.output.notice import Notice
 from ids_daemon.output.query import Query, packed_address
 from ids_daemon.output.settings import MEGABYTE, EvidenceSettings, StoreSettings
+from ids_daemon.ownership import as_owner_of
 from ids_daemon.text import printable
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 STORE_NAME = "incidents.db"
@@ -69,7 +73,8 @@ class Delivered(NamedTuple):
 class IncidentStore:
     def __init__(self, folder: Path, writable: bool = False) -> None:
         self.path, self._evidence = folder / STORE_NAME, folder / "evidence"
-        with self._explained():
+        # A reader needs no change of user: SQLite gives the log that root creates to the owner of the store.
+        with self._explained(), as_owner_of(folder) if writable else nullcontext():
             self._db = self._create() if writable else self._open_to_read()
             try:
                 self._prepare(writable)
@@ -80,10 +85,15 @@ class IncidentStore:
     def close(self) -> None:
         self._db.close()
 
-    def write(self, changes: Sequence[Notice | Delivered], limits: StoreSettings, evidence: EvidenceSettings) -> int:
-        """Apply the changes in one transaction, and keep to the limits. Returns how many pcaps could not be saved."""
+    def write(
+        self,
+        changes: Sequence[Notice | Delivered],
+        limits: StoreSettings | None = None,
+        evidence: EvidenceSettings | None = None,
+    ) -> int:
+        """Apply the changes in one transaction, and keep to any limits. Returns how many pcaps could not be saved."""
         unsaved = 0
-        with self._explained(), self._db:
+        with self._explained(), as_owner_of(self.path.parent), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             for change in changes:
                 if isinstance(change, Delivered):
@@ -91,7 +101,8 @@ class IncidentStore:
                 else:
                     self._record(change)
                     unsaved += bool(change.evidence) and not self._save_evidence(change)
-            self._prune(limits, evidence)
+            if limits and evidence:
+                self._prune(limits, evidence)
         return unsaved
 
     def find(self, query: Query, most_severe: bool = False) -> list[Notice]:
@@ -132,7 +143,7 @@ class IncidentStore:
 
     def sweep(self) -> None:
         """Delete the evidence of transactions that a kill cut short."""
-        with self._explained(), self._db:
+        with self._explained(), as_owner_of(self.path.parent), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             known = {self._pcap(name) for (name,) in self._db.execute("SELECT id FROM incidents WHERE evidence_bytes")}
             for path in {*self._evidence.glob("*.pcap"), *self._evidence.glob(".*.part")} - known:
@@ -171,9 +182,10 @@ class IncidentStore:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, msgspec.MsgspecError) as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if isinstance(error, msgspec.MsgspecError) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        except sqlite3.DatabaseError as error:
+            if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):  # The other kinds are our faults.
+                raise
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
                 remedy = "the daemon sets it aside and starts a new one; `sqlite3 .recover` may rescue it"
                 raise DamagedStoreError(f"{self.path} is damaged ({error}); {remedy}") from error
             raise StoreError(f"cannot use {self.path}: {error}; check its permissions and the free space") from error
@@ -183,9 +195,14 @@ class IncidentStore:
 
     def _notices(self, clauses: str, *values: Any) -> list[Notice]:
         with self._explained():
-            rows = self._db.execute(f"SELECT report, origin {clauses}", values).fetchall()
-            decode = msgspec.json.decode
-            return [Notice(decode(report, type=Incident), decode(origin)) for report, origin in rows]
+            rows = self._db.execute(f"SELECT id, report, origin {clauses}", values).fetchall()
+        notices = []
+        for name, report, origin in rows:
+            try:
+                notices.append(Notice(msgspec.json.decode(report, type=Incident), msgspec.json.decode(origin)))
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:  # One row is no reason to give up the others.
+                log.warning("cannot read the incident %s in %s (%s), so it is left out", name, self.path, error)
+        return notices
 
     def _record(self, notice: Notice) -> None:
         incident = notice.incident
@@ -249,10 +266,11 @@ class IncidentStore:
 def set_aside(folder: Path) -> Path:
     """Move a damaged store out of the way, with its evidence. An earlier damaged one is replaced."""
     keep = folder / "damaged"
-    shutil.rmtree(keep, ignore_errors=True)
-    keep.mkdir(0o750)
-    for path in (*folder.glob(f"{STORE_NAME}*"), *folder.glob("evidence")):
-        path.rename(keep / path.name)
+    with as_owner_of(folder):
+        shutil.rmtree(keep, ignore_errors=True)
+        keep.mkdir(0o750)
+        for path in (*folder.glob(f"{STORE_NAME}*"), *folder.glob("evidence")):
+            path.rename(keep / path.name)
     return keep
 
 

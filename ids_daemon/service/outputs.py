@@ -4,6 +4,7 @@ import logging
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,7 +49,9 @@ class _Nowhere(Sink):
 def routes(config: Config) -> dict[str, Route]:
     found = {"log": Route(_Log(), "info" if sys.stderr.isatty() else "low")}  # Someone at a terminal is trying it out.
     if config.eve.enabled:
-        file = EveFile(StateDirectory.of(config).eve_file(config), config.eve)
+        state = StateDirectory.of(config)
+        name = state.eve_file(config)
+        file = EveFile(name, config.eve, partial(state.as_owner_for, name))
         found["eve"] = Route(file, config.eve.min_severity, alerts_only=False)
     if config.syslog.address:
         found["syslog"] = Route(Syslog(config.syslog.address, config.syslog), config.syslog.min_severity)
@@ -59,11 +62,13 @@ def routes(config: Config) -> dict[str, Route]:
 
 def create_eve_file(config: Config) -> None:
     """So that readers find it before the first alert. A path that is wrong is refused; a full disk may pass."""
-    name = StateDirectory.of(config).eve_file(config)
+    state = StateDirectory.of(config)
+    name = state.eve_file(config)
     if not config.eve.enabled or Path(name).is_fifo() or name == "-":  # Opening a pipe waits for its reader.
         return
     try:
-        os.close(os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640))
+        with state.as_owner_for(name):
+            os.close(os.open(name, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o640))
     except OSError as error:
         if config.eve.file and isinstance(error, _WRONG_PATH):
             raise UserError(f"cannot write {name}: {error.strerror}; name a file in a writable folder") from error

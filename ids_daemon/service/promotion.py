@@ -61,7 +61,7 @@ def roll_back(state: StateDirectory) -> None:
 
 def announce(state: StateDirectory, model: Model) -> None:
     """The daemon says which model it runs, after each start and reload. Where it cannot, it runs all the same."""
-    with suppress(OSError, UserError):
+    with suppress(OSError, UserError), state.as_owner():
         _write(state.running_model, model.identity.encode())
 
 

@@ -5,17 +5,27 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
-from ids_daemon.files import whole_output
+from ids_daemon.files import expanded, whole_output
+from ids_daemon.ownership import as_owner_of, hand_over
 
 log = logging.getLogger(__name__)
 
 SERVICE_STATE, SERVICE_LOGS = Path("/var/lib/ids-daemon"), Path("/var/log/ids-daemon")
+_WRITTEN_IN_PLACE = (
+    "incidents.db",
+    "incidents.db-wal",
+    "incidents.db-shm",
+    "evidence",
+    "damaged",
+    "sample",
+    "eve.json",
+)
 _LOCK_PATIENCE = 10  # Tenths of a second. `running_pid` holds the lock for an instant.
 
 
@@ -26,10 +36,13 @@ class StateDirectory:
     @classmethod
     def of(cls, config: Config) -> "StateDirectory":
         if named := config.state_dir or os.environ.get("STATE_DIRECTORY"):
-            return cls(Path(named).expanduser())
+            return cls(expanded(named))
         if os.geteuid() == 0 or os.access(SERVICE_STATE, os.R_OK):
             return cls(SERVICE_STATE)
-        return cls(Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "ids-daemon")
+        try:
+            return cls(Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "ids-daemon")
+        except RuntimeError:  # This user has no home. A command that needs the directory will ask for --state-dir.
+            return cls(SERVICE_STATE)
 
     @property
     def active_model(self) -> Path:
@@ -65,35 +78,29 @@ class StateDirectory:
 
     def eve_file(self, config: Config) -> str:
         if config.eve.file:
-            return config.eve.file if config.eve.file == "-" else str(Path(config.eve.file).expanduser())
+            return config.eve.file if config.eve.file == "-" else str(expanded(config.eve.file))
         return str(Path(os.environ.get("LOGS_DIRECTORY") or self.path) / "eve.json")
 
     def create(self) -> None:
+        """Also gives its owner what root left in it, as release 0.1 did."""
         try:
-            self.path.mkdir(0o750, parents=True, exist_ok=True)
+            with as_owner_of(next(place for place in (self.path, *self.path.absolute().parents) if place.exists())):
+                self.path.mkdir(0o750, parents=True, exist_ok=True)
         except OSError as error:
             raise UserError(f"cannot create {self.path}: {error.strerror}; name another with --state-dir") from error
+        for name in _WRITTEN_IN_PLACE:
+            hand_over(self.path, name)
 
     def require(self) -> None:
         if not os.access(self.path, os.R_OK | os.X_OK):
             raise UserError(f"cannot open {self.path}; use sudo, or name the daemon's state directory with --state-dir")
 
-    @contextmanager
-    def as_owner(self) -> Iterator[None]:
-        """Root acts as the service's user: the daemon can then read what is written, and no link leads root astray."""
-        owner, own_groups, own_group = self.path.stat(), os.getgroups(), os.getegid()
-        if os.geteuid() != 0 or owner.st_uid == 0:
-            yield
-            return
-        os.setgroups([])
-        os.setegid(owner.st_gid)
-        os.seteuid(owner.st_uid)
-        try:
-            yield
-        finally:
-            os.seteuid(0)
-            os.setegid(own_group)
-            os.setgroups(own_groups)
+    def as_owner(self) -> AbstractContextManager[None]:
+        return as_owner_of(self.path)
+
+    def as_owner_for(self, name: str) -> AbstractContextManager[None]:
+        """For a file that may lie in this directory or elsewhere."""
+        return self.as_owner() if Path(name).absolute().is_relative_to(self.path.absolute()) else nullcontext()
 
     @contextmanager
     def owned(self) -> Iterator[None]:
@@ -107,8 +114,11 @@ class StateDirectory:
             else:
                 raise UserError(f"another ids-daemon uses {self.path}; stop it, or give this one its own --state-dir")
             try:
-                with whole_output(self.pid_file) as stream:
-                    stream.write(b"%d\n" % os.getpid())
+                with self.as_owner():
+                    for draft in self.path.glob(f".{'[0-9a-f]' * 16}.part"):  # Left by a kill.
+                        draft.unlink()
+                    with whole_output(self.pid_file) as stream:
+                        stream.write(b"%d\n" % os.getpid())
             except (OSError, UserError):
                 log.warning("cannot write in %s; check its permissions and the free space", self.path)
             try:

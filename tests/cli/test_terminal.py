@@ -8,6 +8,7 @@ import subprocess
 import sys
 import termios
 from contextlib import suppress
+from pathlib import Path
 
 import click
 import pytest
@@ -73,7 +74,14 @@ def test_a_closed_pipe_ends_the_command_quietly(office_capture, line):
     assert done.returncode == 1 and not re.search("error|Traceback|pipe", done.stderr, re.IGNORECASE)
 
 
-def test_ctrl_c_leaves_the_old_output_and_no_traceback(tmp_path):
+def has_a_file_open_in(folder, pid):
+    with suppress(FileNotFoundError):
+        return any(link.readlink().parent == folder for link in Path(f"/proc/{pid}/fd").iterdir())
+    return False
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 1), (signal.SIGTERM, -15), (signal.SIGKILL, -9)])
+def test_a_signal_leaves_the_old_output_alone_and_no_traceback(tmp_path, number, status):
     (output := tmp_path / "flows.csv").write_text("old")
     with subprocess.Popen(
         [*PROGRAM, "flows", "-", "-o", output],
@@ -81,7 +89,7 @@ def test_ctrl_c_leaves_the_old_output_and_no_traceback(tmp_path):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits SIG_IGN.
     ) as process:
-        eventually(lambda: list(tmp_path.glob(".*.part")))
-        process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE) == 1 and b"Traceback" not in process.stderr.read()
+        eventually(lambda: has_a_file_open_in(tmp_path, process.pid))
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == status and b"Traceback" not in process.stderr.read()
     assert list(tmp_path.iterdir()) == [output] and output.read_text() == "old"

@@ -1,4 +1,7 @@
+from unittest.mock import Mock
+
 import numpy as np
+import pytest
 
 from ids_daemon.detect.parties import PARTIES
 from ids_daemon.output.sample_folder import read_periods, save_period
@@ -29,3 +32,11 @@ def test_a_file_that_is_damaged_anywhere_is_left_out_with_a_warning(tmp_path, ca
         caplog.clear()
         path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x61]) + whole[place + 1 :])
         assert len(read_periods(tmp_path)) == ("is damaged" not in caplog.text)
+
+
+@pytest.mark.parametrize("error", [MemoryError, TypeError])
+def test_a_fault_of_ours_is_not_called_damage(tmp_path, monkeypatch, error):
+    save_period(tmp_path, period_at(0))
+    monkeypatch.setattr(np, "load", Mock(side_effect=error))
+    with pytest.raises(error):
+        read_periods(tmp_path)

@@ -2,7 +2,9 @@ import os
 import sqlite3
 from contextlib import closing
 from ipaddress import ip_network
+from unittest.mock import Mock
 
+import msgspec
 import pytest
 
 from ids_daemon.capture.records import SECOND
@@ -113,3 +115,22 @@ def test_damage_in_the_middle_is_found_and_the_daemon_starts_anew(tmp_path):
             sink.send([notice(200)])
         sink.send([notice(200)])
         assert (sink.use(found), sink.resets) == ([200], 1)
+
+
+@pytest.mark.parametrize("error", [msgspec.EncodeError, sqlite3.ProgrammingError])
+def test_a_fault_of_ours_is_not_blamed_on_the_store(tmp_path, monkeypatch, error):
+    with closing(StoreSink(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
+        sink.send([notice(1)])
+        monkeypatch.setattr(msgspec.json, "encode", Mock(side_effect=error))
+        with pytest.raises(error):
+            sink.send([notice(2)])
+        assert (sink.use(found), sink.resets) == ([1], 0)
+
+
+def test_one_unreadable_incident_costs_no_other(tmp_path, caplog):
+    with closing(StoreSink(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
+        sink.send([notice(1), notice(2)])
+        with closing(sqlite3.connect(tmp_path / "incidents.db")) as other, other:
+            other.execute("UPDATE incidents SET report = '{}' WHERE id = '000000000001'")
+        assert (sink.use(found), sink.resets) == ([2], 0)
+    assert "cannot read the incident 000000000001" in caplog.text
