@@ -88,7 +88,7 @@ def _archive(folder: Path, config: Config) -> "Archive":
     from ids_daemon.service.state import StateDirectory
 
     StateDirectory(folder).create()
-    return Archive(folder, config.store, config.evidence)
+    return Archive(folder, config.evidence)
 
 
 class _Run:
