@@ -142,7 +142,12 @@ def _in_store(state: StateDirectory, ids: set[str]) -> list[Incident]:
 
 
 def _in_sample(state: StateDirectory, ids: set[str]) -> list[Incident]:
-    return [report for period in read_periods(state.sample) for report in period.incidents if report.incident_id in ids]
+    try:
+        periods = read_periods(state.sample)
+    except OSError as error:  # It must not keep the daemon from starting.
+        log.warning("cannot look for the incidents of earlier verdicts in the traffic sample: %s", error)
+        return []
+    return [report for period in periods for report in period.incidents if report.incident_id in ids]
 
 
 def _write(path: Path, content: Any) -> None:

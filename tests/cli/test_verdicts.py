@@ -22,6 +22,7 @@ from tests.traffic import pcap
 RELEASED = Path(__file__).parents[1] / "released"
 CLIENTS = [f"10.0.3.{2 * number + 1}" for number in range(40)]
 CAMPUS = [f"10.1.{number // 250}.{number % 250}" for number in range(1_500)]
+OUTSIDERS = attacks.strangers(40)
 OTHER_VICTIM = "10.0.0.20"
 
 
@@ -76,7 +77,7 @@ def test_two_victims_are_covered_and_no_third(marked):
 def test_forty_clients_are_covered_and_neither_another_nor_the_internet(marked):
     model = marked(crowd(CLIENTS))
     assert not incidents(crowd(CLIENTS), model=model)
-    for sources in (["10.0.3.2"], attacks.strangers(3_000)):
+    for sources in (OUTSIDERS, [*CLIENTS, "10.0.3.2"], attacks.strangers(3_000)):
         assert incidents(crowd(sources), model=model)
     assert incidents(crowd(CLIENTS, protocol=17), model=model)
 
@@ -111,7 +112,7 @@ def test_many_ports_are_covered_as_the_stretches_that_they_fill(marked):
 def test_a_less_severe_class_is_given_only_within_the_scope(marked):
     model = marked(crowd(CLIENTS), "scan")
     assert [incident.label for incident in incidents(crowd(CLIENTS), model=model)] == ["scan"]
-    (flood,) = incidents(crowd(attacks.strangers(3_000)), model=model)
+    (flood,) = incidents(crowd(OUTSIDERS), model=model)
     assert (flood.label, flood.severity) == ("flood", 1)
 
 
@@ -151,7 +152,7 @@ def released(tmp_path):
 
 def silences_only_what_was_seen(model):
     assert not incidents(two_victims(), model=model) and not incidents(crowd(CLIENTS), model=model)
-    assert incidents(guessing(dst="10.0.0.15"), model=model) and incidents(crowd(attacks.strangers(3_000)), model=model)
+    assert incidents(guessing(dst="10.0.0.15"), model=model) and incidents(crowd(OUTSIDERS), model=model)
     return True
 
 
@@ -177,6 +178,7 @@ def test_released_verdicts_in_the_promoted_model_stay_narrowed_after_retention(r
 
 def test_released_verdicts_whose_incidents_are_gone_still_hold_and_are_named(released, caplog):
     shutil.rmtree(released.sample)
+    (released.sample / "1-2.npz").mkdir(parents=True)  # Nor does a sample that cannot be read stop anything.
     (released.path / "incidents.db").unlink()
     model = model_in_use(released, Config())
     assert not incidents(two_victims(), model=model) and not incidents(crowd(CLIENTS), model=model)

@@ -151,8 +151,7 @@ def test_the_attack_technique_of_generated_floods(kind, technique, seed):
 
 def test_thousands_of_home_networks_are_not_searched_one_by_one(monkeypatch):
     home = [Network(f"10.{n // 125}.{n % 125 * 2}.0/24") for n in range(5_000)]
-    monkeypatch.delattr("ipaddress._BaseNetwork.__contains__")
-    monkeypatch.delattr("ipaddress._BaseNetwork.__iter__")
+    monkeypatch.setattr("ipaddress.IPv4Network.__contains__", lambda *_: pytest.fail("a network was asked"))
     found = incidents(attacks.scan(src="10.39.248.1"), attacks.scan(src="10.39.247.1", start=5), home_networks=home)
     assert [incident.direction for incident in found] == ["internal", "inbound"]
 
