@@ -1,23 +1,23 @@
-"""How kernels are compiled and where their machine code is kept."""
+"""The decorators that compile kernels, and the key under which their machine code is cached."""
 
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
-from ids_daemon.numba_internals import WITHOUT_ALLOCATION, helper, use_lean_cache
+from ids_daemon.numba_hooks import WITHOUT_ALLOCATION, compile_helper, use_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
 _OWN_IMPORT = re.compile(rb"^from (ids_daemon[\w.]*) import (\w+)?", re.MULTILINE)
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
@@ -40,31 +40,35 @@ def subroutine(function: Function) -> Function:
     return cast(Function, _helper(function))
 
 
-def cache_root() -> Path:
+def cache_root() -> Path | None:
     """The cache holds pickles, so each user has their own. systemd names the service's in CACHE_DIRECTORY."""
-    named = os.environ.get("CACHE_DIRECTORY") or os.environ.get("NUMBA_CACHE_DIR")
-    return Path(named or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ids-daemon")
+    if named := os.environ.get("CACHE_DIRECTORY") or os.environ.get("NUMBA_CACHE_DIR"):
+        return Path(named)
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ids-daemon"
+    except RuntimeError:  # The user has no home.
+        return None
 
 
 def _helper(function: Function, **options: Any) -> Any:
-    return function if numba.config.DISABLE_JIT else helper(function, _OPTIONS | WITHOUT_ALLOCATION | options)
+    return function if numba.config.DISABLE_JIT else compile_helper(function, _OPTIONS | WITHOUT_ALLOCATION | options)
 
 
 def _cached(function: Function, allocates: bool) -> Function:
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(**_OPTIONS, **({} if allocates else WITHOUT_ALLOCATION))(function)
-    # numba notices edits to a kernel's own file only, so the folder is named after all the code that it can reach.
-    digest = hashlib.sha256(str(numba.config.BOUNDSCHECK).encode())
-    for module in sorted(_reachable(function.__module__, set())):
-        digest.update(_source(module))
-    users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache_root() / digest.hexdigest()[:16])
-    try:
-        with suppress(RuntimeError):  # No folder is writable: compile at every start.
-            dispatcher.enable_caching() if allocates else use_lean_cache(dispatcher)
-    finally:
-        numba.config.CACHE_DIR = users_folder
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS, **({} if allocates else WITHOUT_ALLOCATION))(function)
+    use_cache(dispatcher, cache_root(), _source_digest(function.__module__), allocates)
     return cast(Function, dispatcher)
+
+
+@cache
+def _source_digest(module: str) -> str:
+    """Covers all the code that a kernel can reach, since helpers and constants are compiled into it."""
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for reached in sorted(_reachable(module, set())):
+        digest.update(_source(reached))
+    return digest.hexdigest()
 
 
 def _reachable(module: str, seen: set[str]) -> set[str]:

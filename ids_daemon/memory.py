@@ -10,6 +10,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from ids_daemon.numba_hooks import WITHOUT_ALLOCATION
+
 LINE = 64
 
 
@@ -31,7 +33,7 @@ def prefetch(array: np.ndarray, index: int, lines: int) -> None:
     """Start loading the first lines of `array[index]`. It reads nothing, so any index is safe."""
 
 
-@overload(prefetch, jit_options={"_nrt": False})
+@overload(prefetch, jit_options=WITHOUT_ALLOCATION)
 def _compiled_prefetch(array: Any, index: Any, lines: Any) -> Any:
     def load(array: Any, index: Any, lines: Any) -> None:
         for line in range(lines):
