@@ -14,8 +14,8 @@ import numpy as np
 from checks import LAB_LABELS, Checks, run_checks
 
 from ids_daemon import simulation
-from ids_daemon.capture.records import REAL, SECOND, SYN
-from ids_daemon.detect.settings import PRIVATE_RANGES, DetectionSettings, Network
+from ids_daemon.capture.records import PRIVATE_NETWORKS, REAL, SECOND, SYN
+from ids_daemon.detect.settings import DetectionSettings, Network
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor_flow
 from ids_daemon.model.classes import LOWEST_SEVERITY
@@ -92,7 +92,7 @@ def delays(captures: list[LabelledTraffic], folds: Path) -> None:
 
 def public_server(model: Model) -> None:
     day = simulation.public_server_day(SEED)
-    home = DetectionSettings(home_networks=[Network(text) for text in (day.server, *PRIVATE_RANGES)])
+    home = DetectionSettings(home_networks=[Network(str(text)) for text in (day.server, *PRIVATE_NETWORKS)])
     alerts = [i for i in Engine(model, detection=home).run(from_scenario(day).read()) if i.status == "opened"]
     serious = [alert for alert in alerts if alert.severity < LOWEST_SEVERITY]
     print(f"{len(alerts)} incidents, {len(serious)} above the lowest severity")

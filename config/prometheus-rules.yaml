@@ -43,6 +43,20 @@ groups:
         annotations:
           summary: Flows are scored early because the table is full. Raise flows.capacity.
 
+      - alert: IdsHostsForgotten
+        expr: sum without (table) (rate(ids_evictions_total{table=~"windows|candidates|incidents"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Hosts are forgotten early, so a slow attack may be missed. The log says which table is full.
+
+      - alert: IdsMirrorUnreadable
+        expr: rate(ids_unread_packets_total[10m]) / on (job, instance) group_left rate(ids_packets_total[10m]) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most traffic is in a wrapper that the sensor cannot read. The wrapper label names it.
+
       - alert: IdsOverloaded
         expr: sum without (work) (rate(ids_shed_total[5m])) > 0
         for: 15m
@@ -61,7 +75,7 @@ groups:
         expr: increase(ids_sink_lost_total[15m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: A sink refused alerts, or its queue overflowed. The log says why.
+          summary: A sink's queue overflowed. The log says why.
 
       - alert: IdsStoreReset
         expr: ids_store_resets_total > 0

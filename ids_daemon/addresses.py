@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ids_daemon.capture.records import address_halves, ip_address
+from ids_daemon.capture.records import PRIVATE_NETWORKS, address_halves, ip_address
 from ids_daemon.jit import inlined
 
 FIRST, LAST = range(2)
@@ -77,3 +77,6 @@ def in_ranges(ranges: np.ndarray, address: np.ndarray) -> bool:
 
 def _sortable(halves: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(halves, ">u8").reshape(-1, 2).view("S16")[:, 0]
+
+
+PRIVATE_ADDRESSES = AddressSet.of(PRIVATE_NETWORKS)

@@ -1,6 +1,7 @@
 """The public Python interface. Everything else in the package is private, and may change in any release."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ids_daemon.cli.captures import Captures
+from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -79,9 +81,9 @@ FileName = str | PathLike[str]
 
 def read_flows(capture: FileName, features: str = "sensor") -> pl.DataFrame:
     """What `ids-daemon flows` writes: a row for each flow of a capture, or of a folder or glob of its parts."""
-    captures = Captures([fspath(capture)])
+    captures = Captures.named([fspath(capture)], Config())
     meter = Meter(features, FlowSettings(), finished_only=True)
-    frame = pl.concat(flow_frames(features, meter.measure_all(captures.read(captures.names[0]))))
+    frame = pl.concat(flow_frames(features, chain.from_iterable(map(meter.measure_all, captures))))
     captures.fail_if_damaged()
     return frame
 
@@ -110,8 +112,8 @@ def read_dataset(
 
 def find_incidents(capture: FileName, model: Model | FileName = "default") -> list[Incident]:
     """What `ids-daemon replay` prints: the last report of each incident."""
-    captures = Captures([fspath(capture)])
+    captures = Captures.named([fspath(capture)], Config())
     engine = Engine(model if isinstance(model, Model) else load_model(model if isinstance(model, str) else Path(model)))
-    incidents = [report for report in engine.run(captures.read(captures.names[0])) if report.status == "closed"]
+    incidents = [report for each in captures for report in engine.run(each) if report.status == "closed"]
     captures.fail_if_damaged()
     return incidents

@@ -1,7 +1,9 @@
 """The batch loop: packets in, incidents out. It knows no signals and no wall clock, so live and replay agree."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.capture.records import Batch
 from ids_daemon.detect.detector import Detector
 from ids_daemon.detect.incident import Incident
@@ -12,6 +14,14 @@ from ids_daemon.features.meter import Meter
 from ids_daemon.features.sets import FEATURE_SETS
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.model.file import Model
+
+EVICTION_WARNINGS = {
+    "flows": "the flow table was full, so %s flows were scored early; raise flows.capacity",
+    "windows": "%s host windows were forgotten for lack of room, which can hide a slow attack; "
+    "raise flows.window_capacity",
+    "candidates": "more hosts were suspected at once than can be followed, so the evidence against %s was dropped",
+    "incidents": "more incidents were open at once than can be followed, so %s were closed early",
+}
 
 
 class Engine:
@@ -26,12 +36,16 @@ class Engine:
         if feature_set not in FEATURE_SETS:
             columns = ", ".join(model.manifest.columns)
             raise UserError(f"the sensor does not compute the model's {feature_set} columns ({columns}); use another")
-        self._flows = flows
+        self._flows, detection = flows, detection or DetectionSettings()
         self.meter = Meter(feature_set, flows)
         self.observers: list[Callable[[Rows], None]] = []
         """Each is shown every step's looks and rows."""
         features = self.meter.feature_set.columns.features
-        self.detector = Detector(model, features, detection or DetectionSettings(), flows.capacity, own_addresses)
+        self.detector = Detector(model, features, detection, flows.capacity, own_addresses)
+
+    @property
+    def home(self) -> AddressSet:
+        return self.detector.judge.home
 
     def take_over(self, earlier: "Engine") -> list[Incident]:
         """Replace a running engine, keeping its flows, windows and open incidents.
@@ -64,6 +78,15 @@ class Engine:
         for batch in batches:
             yield from self.process(batch)
         yield from self.finish()
+
+    def evictions(self) -> dict[str, int]:
+        """By table: the entries that had to make room for others while they still mattered."""
+        return self.meter.evictions() | self.detector.evictions
+
+    def counters(self) -> Counter[str]:
+        """The meter's, in which `evictions` are those of flows, and the evictions of the other tables."""
+        others = {f"{table[:-1]}_evictions": count for table, count in self.evictions().items() if table != "flows"}
+        return Counter({**self.meter.counters(), **others})
 
     def _detect(self, steps: Iterable[Rows]) -> list[Incident]:
         incidents = []

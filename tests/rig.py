@@ -101,14 +101,14 @@ class Pair:
         self.client.ip(*(f"address add {address}/23 dev eth0" for address in CLIENTS))
         self.server.ip(f"address add {SERVER}/23 dev eth0")
 
-    def scan(self, source=CLIENT, ports=300):
+    def scan(self, source=CLIENT, ports=300, target=SERVER):
         """A connect scan of the server."""
         with self.client.entered():
             for port in range(1, ports + 1):
                 with socket.socket() as probe:
                     probe.settimeout(2)
                     probe.bind((source, 0))
-                    probe.connect_ex((SERVER, port))
+                    probe.connect_ex((target, port))
 
     def browse(self, server, pages=30):
         """Ordinary HTTP, to a Receiver on the server."""

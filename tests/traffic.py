@@ -8,6 +8,7 @@ from ipaddress import ip_address
 import numpy as np
 import polars as pl
 
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.records import ICMP, PACKET, SECOND, TCP, UDP, Tally
 from ids_daemon.features.meter import Meter
@@ -117,7 +118,7 @@ def pcapng(frames, link=1, order="<", resolution=6, offset=0):
 
 
 def capture(content, batch_packets=1_024):
-    return CaptureFile("test", batch_packets, io.BufferedReader(io.BytesIO(content)))
+    return CaptureFile("test", Decoder(batch_packets), io.BufferedReader(io.BytesIO(content)))
 
 
 def decoded(batches):

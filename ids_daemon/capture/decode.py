@@ -1,11 +1,27 @@
 """Frames to packet records. Every frame becomes a record or is counted under the reason why not."""
 
+from collections import Counter
+from typing import NamedTuple
+
 import numpy as np
 
+from ids_daemon.addresses import PRIVATE_ADDRESSES, AddressSet, in_ranges
 from ids_daemon.capture.fragments import join_first, new_datagrams, remember_first, settled
+from ids_daemon.capture.heads import copy_heads, head_type
 from ids_daemon.capture.ip import network, quoted_transport, read_ports, transport
-from ids_daemon.capture.links import ETHERNET, IPV4, IPV6, LINK, TRUNCATED, enter_vlan, ethernet, step_below_ip
+from ids_daemon.capture.links import (
+    ETHERNET,
+    IPV4,
+    IPV6,
+    LINK,
+    NOT_IP,
+    TRUNCATED,
+    enter_vlan,
+    ethernet,
+    step_below_ip,
+)
 from ids_daemon.capture.records import (
+    CARRIER,
     FRAGMENT,
     ICMP,
     ICMP_ERROR,
@@ -14,72 +30,111 @@ from ids_daemon.capture.records import (
     QUOTE,
     REAL,
     TCP,
+    UNVERIFIED,
     Batch,
+    Record,
     Tally,
 )
+from ids_daemon.capture.tunnel_guard import (
+    BOTH,
+    INNER,
+    OUTER,
+    TunnelGuard,
+    is_known_mirror,
+    judge_tunnel,
+    new_tunnel_guard,
+    note_unwrapped,
+)
 from ids_daemon.capture.tunnels import enter_tunnel, may_be_tunnel
+from ids_daemon.capture.wrappers import ethertype_wrapper, find_wrapped_ip, may_be_wrapper, transport_wrapper
 from ids_daemon.jit import inlined, kernel, subroutine
 
 BATCH_PACKETS = 16_384
 MAX_LAYERS = 32
 MAX_TUNNELS = 8
 _LARGEST_JUMBO_FRAME = 9_216
+_MOST_RECORDS_PER_FRAME = 3  # The packet, what it quotes if it is an ICMP error, and the tunnel packet around it.
+_OUTER, _ALSO_COUNTED, _WRAPPED = range(3)
+
+
+class _State(NamedTuple):
+    datagrams: np.ndarray
+    guard: TunnelGuard
+    scratch: np.ndarray
+    """Three packet records: the tunnel packet being opened, one that counts beside its content, and a trial."""
+
+
+class _Output(NamedTuple):
+    packets: np.ndarray
+    tallies: np.ndarray
+    wrappers: np.ndarray
+    """The code of each unread wrapper."""
 
 
 class Decoder:
     """Gathers the packets of successive frames into batches."""
 
-    def __init__(self, batch_packets: int = BATCH_PACKETS) -> None:
-        self._batch_packets = batch_packets
-        self._datagrams = new_datagrams()
-        self._begin(np.empty(0, PACKET))
+    def __init__(
+        self, batch_packets: int = BATCH_PACKETS, home: AddressSet = PRIVATE_ADDRESSES, kept_payload: int | None = None
+    ) -> None:
+        """With `kept_payload`, batches also hold each packet's headers and that many bytes of its payload."""
+        self.batch_packets, self._kept_payload = batch_packets, kept_payload
+        self._state = _State(new_datagrams(), new_tunnel_guard(home.ranges), np.zeros(3, PACKET))
+        self._heads = None if kept_payload is None else np.empty(0, head_type(kept_payload))
+        self._begin(np.empty(0, PACKET), self._heads)
+
+    def set_home(self, home: AddressSet) -> None:
+        """Any thread may call this."""
+        self._state = self._state._replace(guard=self._state.guard._replace(home=home.ranges))
 
     @property
     def room(self) -> int:
         """How many more frames `add` takes."""
-        return self._batch_packets - int(self._tallies[Tally.FRAMES])
+        return self.batch_packets - int(self._output.tallies[Tally.FRAMES])
 
     @property
     def empty(self) -> bool:
-        return self.room == self._batch_packets and not self._count
+        return self.room == self.batch_packets and not self._count
 
     def add(self, data: np.ndarray, frames: np.ndarray) -> None:
-        self._count: int = _decode_frames(data, frames, self._datagrams, self._packets, self._count, self._tallies)
+        first = self._count
+        self._count: int = _decode_frames(data, frames, self._state, self._output, first)
+        if self._heads is not None:
+            copy_heads(data, frames, self._output.packets[first:], self._heads[first:], self._kept_payload or 0)
 
     def take(self, more_to_come: bool = False) -> Batch:
         """With `more_to_come`, a fragment that awaits its first one, and what follows it, stay for the next batch."""
-        packets = self._packets[: self._count]
-        ready = settled(packets) if more_to_come else len(packets)
-        batch = Batch(packets[:ready], self._tallies)
-        self._begin(packets[ready:])
-        return batch
+        (packets, tallies, wrappers), heads, count = self._output, self._heads, self._count
+        ready = settled(packets[:count]) if more_to_come else count
+        self._begin(packets[ready:count], None if heads is None else heads[ready:count])
+        unread = Counter(wrappers[: tallies[Tally.UNREAD_WRAPPER]].tolist())
+        return Batch(packets[:ready], tallies, None if heads is None else heads[:ready], unread)
 
-    def _begin(self, kept: np.ndarray) -> None:
-        self._packets = np.empty(len(kept) + 2 * self._batch_packets, PACKET)  # A frame may add a quote.
-        self._packets[: len(kept)], self._count = kept, len(kept)
-        self._tallies = np.zeros(len(Tally), np.int64)
+    def _begin(self, kept: np.ndarray, kept_heads: np.ndarray | None) -> None:
+        size, self._count = len(kept) + _MOST_RECORDS_PER_FRAME * self.batch_packets, len(kept)
+        self._output = _Output(np.empty(size, PACKET), np.zeros(len(Tally), np.int64), np.empty(size, np.int32))
+        self._output.packets[: len(kept)] = kept
+        if kept_heads is not None:
+            self._heads = np.empty(size, kept_heads.dtype)
+            self._heads[: len(kept)] = kept_heads
 
 
 @kernel
-def _decode_frames(
-    data: np.ndarray,
-    frames: np.ndarray,
-    datagrams: np.ndarray,
-    packets: np.ndarray,
-    count: int,
-    tallies: np.ndarray,
-) -> int:
+def _decode_frames(data: np.ndarray, frames: np.ndarray, state: _State, output: _Output, count: int) -> int:
+    packets, tallies, also_counted = output.packets, output.tallies, state.scratch[_ALSO_COUNTED]
     tallies[Tally.FRAMES.value] += len(frames)
     for frame in frames:
-        packet = packets[count]
+        packet, first = packets[count], count
         packet["time"], packet["interface"], packet["kind"] = frame["time"], frame["interface"], REAL
         packet["wire_bytes"] = max(frame["wire_bytes"], frame["captured"])
-        packet["zone"] = packet["vlan"] = packet["traits"] = 0
+        packet["zone"] = packet["vlan"] = packet["traits"] = also_counted["wire_bytes"] = frame["records"] = 0
         enter_vlan(packet, frame["vlan"])
         end = frame["offset"] + frame["captured"]
         wire_end = frame["offset"] + packet["wire_bytes"]
-        at = _decode_layers(LINK + frame["link"], data, frame["offset"], end, wire_end, packets, count, datagrams)
-        frame["headers"] = min(max(at - frame["offset"], 0), 0xFFFF)
+        at, wrapper = _decode_layers(LINK + frame["link"], data, frame["offset"], end, wire_end, packets, count, state)
+        if wrapper:
+            output.wrappers[tallies[Tally.UNREAD_WRAPPER.value]] = wrapper
+            tallies[Tally.UNREAD_WRAPPER.value] += 1
         if at < 0:
             tallies[-at] += 1
             continue
@@ -88,56 +143,115 @@ def _decode_frames(
         if packet["traits"] & (ICMP_ERROR | LATER_FRAGMENT) == ICMP_ERROR:
             count += _insert_quote(data, at, end, packets, count)
         count += 1
+        if also_counted["wire_bytes"]:
+            packets[count] = also_counted
+            count += 1
+        frame["headers"], frame["records"] = min(at - frame["offset"], 0xFFFF), count - first
     return count
 
 
 @inlined
 def _decode_layers(
-    layer: int,
-    data: np.ndarray,
-    at: int,
-    end: int,
-    wire_end: int,
-    packets: np.ndarray,
-    place: int,
-    datagrams: np.ndarray,
-) -> int:
-    """Fill packets[place] from the innermost packet that decodes. Returns its payload's offset, or a negated reason."""
-    packet = packets[place]
-    tunnels = first_of = 0
+    layer: int, data: np.ndarray, at: int, end: int, wire_end: int, packets: np.ndarray, place: int, state: _State
+) -> tuple[int, int]:
+    """Fill packets[place] from the innermost packet that decodes and is believed.
+
+    Returns its payload's offset or a negated reason, and the code of a wrapper that could not be read, or 0.
+    """
+    packet, outer = packets[place], state.scratch[_OUTER]
+    tunnels = datagram = wrapper = outer_at = 0
+    decoded = refused = False
     if layer == ETHERNET:
         layer, at = ethernet(data, at, end, packet)
     for _ in range(MAX_LAYERS):
         if layer < 0:
             break
         if layer != IPV4 and layer != IPV6:
-            layer, at = step_below_ip(layer, data, at, end, packet)
+            below = layer
+            layer, at = step_below_ip(layer, data, at, end, wire_end, packet)
+            wrapper = ethertype_wrapper(below) if layer == NOT_IP else 0
             continue
-        at, identifier = network(layer, data, at, end, wire_end, packet)
-        if at >= 0:
-            header_at, at = at, transport(data, at, end, identifier, packet)
-            if packet["traits"] & FRAGMENT:
-                first_of = join_first(datagrams, identifier, packet) or first_of
-                if at == TRUNCATED and packet["protocol"] == TCP and header_at + 4 <= end:
-                    read_ports(data, header_at, packet)  # Scanners split the header over tiny fragments.
-                    at, packet["payload"] = end, 0
+        at, first_of = _decode_ip(layer, data, at, end, wire_end, packet, state.datagrams)
         if at < 0:
             layer = at
-        elif may_be_tunnel(packet) and tunnels < MAX_TUNNELS and not packet["traits"] & LATER_FRAGMENT:
-            packets[place + 1] = packet
-            tunnels += 1
-            layer, at = enter_tunnel(data, at, end, packet)
-            packet["traits"] = 0
+            break
+        refused = tunnels > 0 and not _admit_inner(state, packet)
+        if refused:
+            break
+        datagram = first_of or datagram
+        decoded = not may_be_tunnel(packet) or tunnels == MAX_TUNNELS or packet["traits"] & LATER_FRAGMENT != 0
+        if decoded:
+            break
+        state.scratch[_OUTER], outer_at = packet, at
+        tunnels += 1
+        layer, at = enter_tunnel(data, at, end, packet)
+        packet["traits"] = 0
+
+    if decoded:
+        if may_be_wrapper(packet) and _carries_ip(data, at, end, wire_end, packet, state):
+            wrapper = transport_wrapper(packet)
+        if not tunnels and packet["time"] < state.guard.watch_answers_until[0]:
+            note_unwrapped(state.guard, packet)
+    elif not tunnels:
+        return (layer if layer < 0 else -Tally.TOO_MANY_LAYERS.value), wrapper
+    else:  # The tunnel packet counts: its content is refused, is not IP, or is rubbish sent to a tunnel's port.
+        packets[place], at = outer, outer_at
+        if refused:
+            wrapper = 0
+        elif _carries_ip(data, at, end, wire_end, packet, state):
+            wrapper = wrapper or transport_wrapper(packet)
+        elif is_known_mirror(state.guard, packet):
+            packet["traits"] |= CARRIER
         else:
-            if first_of:
-                remember_first(datagrams, first_of, packets, place)
-            return at
-    if tunnels:  # Rubbish sent to a tunnel's port is still traffic.
-        packets[place] = packets[place + 1]
-        if first_of:
-            remember_first(datagrams, first_of, packets, place)
-        return end
-    return layer if layer < 0 else -Tally.TOO_MANY_LAYERS.value
+            wrapper = 0
+    if datagram:
+        remember_first(state.datagrams, datagram, packets, place)
+    return at, wrapper
+
+
+@inlined
+def _decode_ip(
+    layer: int, data: np.ndarray, at: int, end: int, wire_end: int, packet: Record, datagrams: np.ndarray
+) -> tuple[int, int]:
+    """Returns the payload's offset or a negated reason, and for a first fragment the key of its datagram."""
+    header_at, identifier = network(layer, data, at, end, wire_end, packet)
+    if header_at < 0:
+        return header_at, 0
+    at = transport(data, header_at, end, identifier, packet)
+    if not packet["traits"] & FRAGMENT:
+        return at, 0
+    datagram = join_first(datagrams, identifier, packet)
+    if at == TRUNCATED and packet["protocol"] == TCP and header_at + 4 <= end:
+        read_ports(data, header_at, packet)  # Scanners split the header over tiny fragments.
+        at, packet["payload"] = end, 0
+    return at, datagram
+
+
+@subroutine
+def _admit_inner(state: _State, inner: Record) -> bool:
+    """Whether the packet inside the latest tunnel counts."""
+    outer = state.scratch[_OUTER]
+    from_home = in_ranges(state.guard.home, outer["address"][0]) and not outer["traits"] & UNVERIFIED
+    ruling = judge_tunnel(state.guard, outer, inner, from_home)
+    if not from_home:
+        inner["traits"] |= UNVERIFIED
+    if ruling == BOTH and not state.scratch[_ALSO_COUNTED]["wire_bytes"]:
+        state.scratch[_ALSO_COUNTED] = outer
+    return ruling != OUTER
+
+
+@subroutine
+def _carries_ip(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record, state: _State) -> bool:
+    """Whether the payload is a believable IP packet behind a header that we do not know. If so, mark the packet."""
+    layer, at = find_wrapped_ip(data, at, end, packet)
+    wrapped = state.scratch[_WRAPPED]
+    wrapped["traits"] = wrapped["flags"] = 0
+    if not layer or network(layer, data, at, end, wire_end, wrapped)[0] < 0:
+        return False
+    if judge_tunnel(state.guard, packet, wrapped, in_ranges(state.guard.home, packet["address"][0])) != INNER:
+        return False
+    packet["traits"] |= CARRIER
+    return True
 
 
 @subroutine

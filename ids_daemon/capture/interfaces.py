@@ -15,9 +15,10 @@ from ids_daemon.errors import UserError
 LinkState = Literal["up", "without carrier", "down", "missing"]
 
 HARDWARE_ETHERNET, HARDWARE_LOOPBACK = 1, 772
-_GET_FLAGS, _GET_HARDWARE, _ETHTOOL = 0x8913, 0x8927, 0x8946
+_GET_FLAGS, _GET_HARDWARE, _GET_INDEX, _ETHTOOL = 0x8913, 0x8927, 0x8933, 0x8946
+_NEW_LINK, _GET_LINK, _REQUEST, _ALTERNATIVE_NAME = 16, 18, 1, 53  # From linux/rtnetlink.h and linux/if_link.h.
 _UP, _RUNNING = 0x01, 0x40
-_LONGEST_NAME = 15
+_LONGEST_NAME, _LONGEST_ALTERNATIVE_NAME = 15, 127
 _MERGING_OFFLOADS = {"gro": (0x2B, 1), "lro": (0x25, 1 << 15)}  # ethtool's command, and the bit of its answer.
 
 
@@ -29,6 +30,26 @@ def link_state(name: str) -> LinkState:
     except (OSError, ValueError):
         return "missing"
     return "down" if not flags & _UP else "up" if flags & _RUNNING else "without carrier"
+
+
+def interface_index(name: str) -> int | None:
+    """The same for every name that an interface has."""
+    try:
+        return struct.unpack_from("i", _ask(name, _GET_INDEX))[0]
+    except (OSError, ValueError):
+        return None
+
+
+def short_name(name: str) -> str:
+    """An alternative name may be too long for the ordinary calls. Then this gives the interface's main name."""
+    if len(name.encode()) <= _LONGEST_NAME or "\0" in name:
+        return name
+    text = name.encode()[: _LONGEST_ALTERNATIVE_NAME + 1] + b"\0"
+    attribute = struct.pack("HH", 4 + len(text), _ALTERNATIVE_NAME) + text + bytes(-len(text) % 4)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as handle:
+        handle.send(struct.pack("IHH24x", 32 + len(attribute), _GET_LINK, _REQUEST) + attribute)
+        kind, index = struct.unpack_from("4xH14xi", handle.recv(1 << 16))
+    return socket.if_indextoname(index) if kind == _NEW_LINK else name
 
 
 def require_interface(name: str) -> None:
@@ -74,7 +95,7 @@ def _number(name: str, request: int) -> int:
 
 
 def _ask(name: str, request: int, argument: bytes = b"") -> bytes:
-    encoded = name.encode()
+    encoded = short_name(name).encode()
     if len(encoded) > _LONGEST_NAME or b"\0" in encoded or b":" in encoded:  # The kernel would cut it to another's.
         raise ValueError(name)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:

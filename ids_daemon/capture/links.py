@@ -14,17 +14,36 @@ from ids_daemon.jit import inlined, subroutine
 LINK = 1 << 16
 LINKTYPE_ETHERNET, LINKTYPE_RAW = 1, 101
 ETHERNET, RAW_IP = LINK + LINKTYPE_ETHERNET, LINK + LINKTYPE_RAW
-_FRAMED_LINKTYPES, _RAW_LINKTYPES = (0, 9, 50, 51, 104, 105, 108, 113, 127, 192, 239, 276), (101, 12, 14, 228, 229)
+_FRAMED_LINKTYPES = (0, 9, 50, 51, 104, 105, 108, 113, 117, 127, 192, 239, 258, 276)
+_RAW_LINKTYPES = (101, 12, 14, 228, 229)
 SUPPORTED_LINKTYPES = {LINKTYPE_ETHERNET, *_FRAMED_LINKTYPES, *_RAW_LINKTYPES}
-_NULL, _PPP, _PPP_HDLC, _PPPOE_LINK, _CISCO_HDLC, _WIFI, _LOOP, _COOKED, _RADIOTAP, _PPI, _NFLOG, _COOKED2 = (
-    LINK + number for number in _FRAMED_LINKTYPES
-)
+(
+    _NULL,
+    _PPP,
+    _PPP_HDLC,
+    _PPPOE_LINK,
+    _CISCO_HDLC,
+    _WIFI,
+    _LOOP,
+    _COOKED,
+    _PFLOG,
+    _RADIOTAP,
+    _PPI,
+    _NFLOG,
+    _PKTAP,
+    _COOKED2,
+) = (LINK + number for number in _FRAMED_LINKTYPES)
 _RAW_LINKS = tuple(LINK + number for number in _RAW_LINKTYPES)
 _PADDED_WIFI = 2 * LINK
 
 IPV4, IPV6, BRIDGED_ETHERNET, PPP_FRAME = 0x0800, 0x86DD, 0x6558, 0x880B
-_VLAN_TAGS, _MPLS_LABELS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
+VLAN_TAGS, _MPLS_LABELS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
 _PPPOE, _ERSPAN_2, _ERSPAN_3, _LONGEST_802_3 = 0x8864, 0x88BE, 0x22EB, 1500
+_VN_TAG, _FABRICPATH, _PROVIDER_BACKBONE, _NSH = 0x8926, 0x8903, 0x88E7, 0x894F
+_SIX_BYTE_TAGS = (0x8988, 0x893F, 0x8909)  # Cisco's time tag, the 802.1BR E-tag, and Cisco's security group tag.
+_COMMON_ETHERTYPES = (IPV4, IPV6, 0x0806, _PPPOE, *VLAN_TAGS, *_MPLS_LABELS)
+_ERSPAN_FRAME_IS_IP = 2
+_SHORTEST_PAYLOAD, _CHECKSUM_BYTES = 46, 4  # Ethernet pads short frames, and some captures keep its checksum.
 
 NOT_IP, TRUNCATED = -Tally.NOT_IP.value, -Tally.TRUNCATED_HEADER.value
 _UNSUPPORTED, _ENCRYPTED = -Tally.UNSUPPORTED_LINK_TYPE.value, -Tally.ENCRYPTED_WIFI.value
@@ -54,13 +73,13 @@ def ethernet(data: np.ndarray, at: int, end: int, packet: Record) -> tuple[int, 
 
 
 @subroutine
-def step_below_ip(layer: int, data: np.ndarray, at: int, end: int, packet: Record) -> tuple[int, int]:
+def step_below_ip(layer: int, data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> tuple[int, int]:
     """Step over any one header that is not IP."""
     if layer in (ETHERNET, BRIDGED_ETHERNET):
         return ethernet(data, at, end, packet)
     if at + 4 > end:
         return TRUNCATED, at
-    if layer in _VLAN_TAGS:
+    if layer in VLAN_TAGS:
         enter_vlan(packet, be16(data, at))
         return be16(data, at + 2), at + 4
     if layer in _RAW_LINKS:
@@ -75,7 +94,7 @@ def step_below_ip(layer: int, data: np.ndarray, at: int, end: int, packet: Recor
         family = u8(data, at) | u8(data, at + 3)  # In the byte order of the host that captured it.
         return (RAW_IP if family in (2, 10, 23, 24, 28, 30) else NOT_IP), at + 4
     if layer in _MPLS_LABELS:
-        return _mpls(data, at, end)
+        return _mpls(data, at, end, wire_end)
     if layer in (_PPPOE, _PPPOE_LINK):
         return PPP_FRAME, at + 6
     if layer in (PPP_FRAME, _PPP, _PPP_HDLC):
@@ -85,7 +104,18 @@ def step_below_ip(layer: int, data: np.ndarray, at: int, end: int, packet: Recor
     if layer == _ERSPAN_2:
         return ETHERNET, at + 8
     if layer == _ERSPAN_3:
-        return (TRUNCATED, at) if at + 12 > end else (ETHERNET, at + 12 + 8 * (u8(data, at + 11) & 1))
+        return _erspan_3(data, at, end)
+    if layer == _VN_TAG or layer in _SIX_BYTE_TAGS:
+        at += 4 if layer == _VN_TAG else 6
+        return (TRUNCATED, at) if at + 2 > end else (be16(data, at), at + 2)
+    if layer in (_FABRICPATH, _PROVIDER_BACKBONE):
+        return ETHERNET, at + (2 if layer == _FABRICPATH else 4)
+    if layer == _NSH:
+        return next_protocol(u8(data, at + 3)), at + 4 * (u8(data, at + 1) & 0x3F)
+    if layer == _PFLOG:
+        return RAW_IP, at + ((u8(data, at) + 3) & ~3)
+    if layer == _PKTAP:
+        return (TRUNCATED, at) if at + 12 > end else (LINK + le16(data, at + 8), at + le16(data, at))
     if layer == _NFLOG:
         return _nflog(data, at + 4, end)
     if layer == _RADIOTAP:
@@ -113,14 +143,53 @@ def _cooked(data: np.ndarray, type_at: int, kind_at: int, after: int, end: int, 
 
 
 @inlined
-def _mpls(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+def next_protocol(number: int) -> int:
+    """As VXLAN-GPE and NSH number what follows them."""
+    return (IPV4, IPV6, ETHERNET, _NSH, _MPLS_LABELS[0])[number - 1] if 1 <= number <= 5 else NOT_IP
+
+
+@inlined
+def claimed_ip_length(data: np.ndarray, at: int, end: int) -> int:
+    """The length that an IP header at this offset would give its packet, or 0 if there can be none."""
+    version = u8(data, at) >> 4 if at + 6 <= end else 0
+    return be16(data, at + 2) if version == 4 else 40 + be16(data, at + 4) if version == 6 else 0
+
+
+@inlined
+def _erspan_3(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    if at + 12 > end:
+        return TRUNCATED, at
+    frame_type, has_subheader = u8(data, at + 10) >> 2 & 0x1F, u8(data, at + 11) & 1
+    return (RAW_IP if frame_type == _ERSPAN_FRAME_IS_IP else ETHERNET), at + 12 + 8 * has_subheader
+
+
+@inlined
+def _mpls(data: np.ndarray, at: int, end: int, wire_end: int) -> tuple[int, int]:
+    """MPLS does not say what it carries: IP, or Ethernet with or without a control word before it."""
     if not u8(data, at + 2) & 1:
         return _MPLS_LABELS[0], at + 4
-    if at + 5 > end:
+    at += 4
+    if at >= end:
         return TRUNCATED, at
-    if u8(data, at + 4) >> 4 == 0:  # A pseudowire's control word.
-        return ETHERNET, at + 8
-    return RAW_IP, at + 4
+    bare_ethernet = _is_ethertype(data, at + 12, end)
+    if _ip_fills_frame(data, at, end, wire_end) and not (
+        bare_ethernet and _ip_fills_frame(data, at + 14, end, wire_end)
+    ):
+        return RAW_IP, at
+    if u8(data, at) >> 4 == 0 and (_is_ethertype(data, at + 16, end) or not bare_ethernet):
+        return ETHERNET, at + 4
+    return (ETHERNET if bare_ethernet else RAW_IP), at
+
+
+@inlined
+def _ip_fills_frame(data: np.ndarray, at: int, end: int, wire_end: int) -> bool:
+    length = claimed_ip_length(data, at, end)
+    return length > 0 and length <= wire_end - at <= max(length, _SHORTEST_PAYLOAD) + _CHECKSUM_BYTES
+
+
+@inlined
+def _is_ethertype(data: np.ndarray, at: int, end: int) -> bool:
+    return at + 2 <= end and be16(data, at) in _COMMON_ETHERTYPES
 
 
 @inlined

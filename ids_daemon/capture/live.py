@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ids_daemon.capture.bpf import compile_filter
 from ids_daemon.capture.decode import BATCH_PACKETS, Decoder
-from ids_daemon.capture.interfaces import has_ethernet_header, link_state, require_interface
+from ids_daemon.capture.interfaces import has_ethernet_header, interface_index, link_state, require_interface
 from ids_daemon.capture.merge import TimeMerge
 from ids_daemon.capture.records import SECOND, TICK, Batch, marker
 from ids_daemon.capture.ring import RETIRE_MILLISECONDS, Ring, packet_socket
@@ -39,7 +39,15 @@ def validate(settings: CaptureSettings, already_open: Sequence[str] = ()) -> Non
     """Refuse what capture could not start with, without opening anything."""
     for name in settings.interfaces:
         validate_interface(name, settings, must_exist=not settings.wait_for_interfaces and name not in already_open)
+    require_distinct_interfaces(settings.interfaces)
     packet_socket().close()
+
+
+def require_distinct_interfaces(names: Sequence[str]) -> None:
+    owners: dict[int | str, str] = {}
+    for name in names:
+        if (first := owners.setdefault(interface_index(name) or name, name)) != name:
+            raise UserError(f"{first} and {name} are one interface, so packets would count twice; name it once")
 
 
 def validate_interface(name: str, settings: CaptureSettings, must_exist: bool) -> None:
@@ -168,7 +176,8 @@ class LiveCapture:
         link.state = state
 
     def _close(self, link: Link) -> None:
+        """What is still in the ring counts as dropped."""
         if link.ring:
-            link.drops += link.ring.new_drops()
+            link.drops += link.ring.new_drops() + sum(len(frames) for _, frames in link.ring.read())
             link.ring.close()
             link.ring = None

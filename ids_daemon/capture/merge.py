@@ -1,5 +1,7 @@
 """Putting the packets of several interfaces into one order of time."""
 
+from collections import Counter
+
 import numpy as np
 
 from ids_daemon.capture.records import SECOND, Batch
@@ -24,15 +26,17 @@ class TimeMerge:
         kept = [batch.heads for batch in self._waiting if batch.heads is not None]
         heads = _joined(kept) if kept else None
         tallies = sum(batch.tallies for batch in self._waiting)
+        wrappers = sum((Counter(batch.wrappers) for batch in self._waiting), Counter[int]())
         order = np.argsort(packets["time"], kind="stable")  # Stable, to keep each quote beside its ICMP error.
         times = packets["time"][order]
         due, stranded = np.searchsorted(times, [complete_until, now + SECOND], side="right")
 
-        def part(places: np.ndarray, counts: np.ndarray) -> Batch:
-            return Batch(packets.take(places), counts, None if heads is None else heads.take(places))
+        def part(places: np.ndarray) -> Batch:
+            return Batch(packets.take(places), np.zeros_like(tallies), None if heads is None else heads.take(places))
 
-        self._waiting = [part(order[due:stranded], np.zeros_like(tallies))] if due < stranded else []
-        return part(np.concatenate([order[stranded:], order[:due]]), np.asarray(tallies))
+        self._waiting = [part(order[due:stranded])] if due < stranded else []
+        released = part(np.concatenate([order[stranded:], order[:due]]))
+        return released._replace(tallies=np.asarray(tallies), wrappers=wrappers)
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -1,7 +1,9 @@
 """The records that capture sources produce. Times are microseconds since 1970."""
 
 import ipaddress
+from collections.abc import Mapping
 from enum import IntEnum
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +22,8 @@ FRAME = np.dtype(
         ("link", "u2"),
         ("vlan", "u2"),  # A tag that the kernel took off the frame.
         ("interface", "u2"),
-        ("headers", "u2"),  # Set by the decoder: the bytes before the payload, or 0 if the frame gave no packet.
+        ("headers", "u2"),  # Set by the decoder: the bytes before the payload.
+        ("records", "u1"),  # Set by the decoder: how many packet records the frame gave.
     ],
     align=True,
 )
@@ -39,11 +42,11 @@ PACKET = np.dtype(
         ("window", "u2"),
         ("vlan", "u2"),
         ("interface", "u2"),
+        ("traits", "u2"),
         ("header", "u1"),
         ("protocol", "u1"),
         ("flags", "u1"),
         ("icmp_code", "u1"),
-        ("traits", "u1"),
         ("kind", "u1"),
     ],
     align=True,
@@ -55,11 +58,32 @@ REAL, QUOTE, TICK, END = range(4)
 
 # Traits of a packet. An ORPHAN is a later fragment whose first has not been seen.
 FRAGMENT, LATER_FRAGMENT, WRONG_FRAGMENT, TO_GROUP, ICMP_ERROR, ICMP_REQUEST, ORPHAN = (1 << bit for bit in range(7))
+CARRIER = 1 << 7
+"""The packet only transports mirrored or tunnelled traffic that we cannot read, so it is no attack on its receiver."""
+UNVERIFIED = 1 << 8
+"""The packet came out of a stranger's tunnel, so all of it may be made up."""
 
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
-_PROTOCOL_NAMES = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMP6: "IPv6-ICMP", SCTP: "SCTP", 47: "GRE", 50: "ESP"}
+# IANA's keywords for the IP protocols from 0 up, with Suricata's spelling where that differs.
+_PROTOCOL_NAMES = """
+HOPOPT ICMP IGMP GGP IP-in-IP ST TCP CBT EGP IGP BBN-RCC-MON NVP-II PUP ARGUS EMCON XNET CHAOS UDP MUX DCN-MEAS HMP PRM
+XNS-IDP TRUNK-1 TRUNK-2 LEAF-1 LEAF-2 RDP IRTP ISO-TP4 NETBLT MFE-NSP MERIT-INP DCCP 3PC IDPR XTP DDP IDPR-CMTP TP++ IL
+IPv6 SDRP IPv6-Route IPv6-Frag IDRP RSVP GRE DSR BNA ESP AH I-NLSP SwIPe NARP MOBILE TLSP SKIP IPv6-ICMP IPv6-NoNxt
+IPv6-Opts Any CFTP Any SAT-EXPAK KRYPTOLAN RVD IPPC Any SAT-MON VISA IPCU CPNX CPHB WSN PVP BR-SAT-MON SUN-ND WB-MON
+WB-EXPAK ISO-IP VMTP SECURE-VMTP VINES TTP NSFNET-IGP DGP TCF EIGRP OSPF Sprite-RPC LARP MTP AX.25 OS MICP SCC-SP
+ETHERIP ENCAP Any GMTP IFMP PNNI PIM ARIS SCPS QNX A/N IPComp SNP Compaq-Peer IPX-in-IP VRRP PGM Any L2TP DDX IATP STP
+SRP UTI SMP SM PTP IS-IS FIRE CRTP CRUDP SSCOPMCE IPLT SPS PIPE SCTP FC RSVP-E2E-IGNORE Mobility UDPLite MPLS-in-IP
+manet HIP Shim6 WESP ROHC Ethernet
+""".split()  # noqa: SIM905
 IPV4_PREFIX = 0xFFFF << 32
+PRIVATE_NETWORKS = [
+    ipaddress.ip_network(text)
+    for text in (
+        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "127.0.0.0/8"),
+        *("fc00::/7", "fe80::/10", "::1/128"),
+    )
+]
 
 
 class Tally(IntEnum):
@@ -67,13 +91,14 @@ class Tally(IntEnum):
 
     FRAMES = 0
     OVERSIZE = 1
-    NOT_IP = 2
-    UNSUPPORTED_LINK_TYPE = 3
-    TRUNCATED_HEADER = 4
-    MALFORMED_IP = 5
-    MALFORMED_TRANSPORT = 6
-    ENCRYPTED_WIFI = 7
-    TOO_MANY_LAYERS = 8
+    UNREAD_WRAPPER = 2
+    NOT_IP = 3
+    UNSUPPORTED_LINK_TYPE = 4
+    TRUNCATED_HEADER = 5
+    MALFORMED_IP = 6
+    MALFORMED_TRANSPORT = 7
+    ENCRYPTED_WIFI = 8
+    TOO_MANY_LAYERS = 9
 
 
 SKIP_REASONS = tuple(tally for tally in Tally if tally >= Tally.NOT_IP)
@@ -84,6 +109,8 @@ class Batch(NamedTuple):
     tallies: np.ndarray
     heads: np.ndarray | None = None
     """The first bytes of each packet, if the decoder keeps them."""
+    wrappers: Mapping[int, int] = MappingProxyType({})
+    """The frames in wrappers that could not be read, by the wrapper's code."""
 
 
 def marker(kind: int, time: int = 0) -> Batch:
@@ -104,4 +131,4 @@ def address_halves(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tu
 
 def protocol_name(number: int) -> str:
     """As Suricata writes it."""
-    return _PROTOCOL_NAMES.get(number, str(number))
+    return _PROTOCOL_NAMES[number] if number < len(_PROTOCOL_NAMES) else str(number)

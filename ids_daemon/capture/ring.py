@@ -10,9 +10,9 @@ from contextlib import ExitStack
 import numpy as np
 
 from ids_daemon.capture.bpf import attach_filter, compile_filter
-from ids_daemon.capture.interfaces import HARDWARE_LOOPBACK, has_ethernet_header
-from ids_daemon.capture.links import LINKTYPE_ETHERNET
-from ids_daemon.capture.octets import le16, le32, u8
+from ids_daemon.capture.interfaces import HARDWARE_LOOPBACK, has_ethernet_header, interface_index, short_name
+from ids_daemon.capture.links import LINKTYPE_ETHERNET, VLAN_TAGS, claimed_ip_length
+from ids_daemon.capture.octets import be16, le16, le32, u8
 from ids_daemon.capture.records import FRAME, SECOND
 from ids_daemon.capture.settings import ANY, CaptureSettings
 from ids_daemon.errors import UserError
@@ -44,7 +44,8 @@ def packet_socket(kind: int = socket.SOCK_RAW) -> socket.socket:
 class Ring:
     def __init__(self, name: str, number: int, settings: CaptureSettings) -> None:
         """`number` is what its frames carry as their interface."""
-        self._name, self._number = name, number
+        self._given_name, self._number = name, number
+        self._name = name = short_name(name)
         self._ethernet = has_ethernet_header(name)
         self._blocks, self._next = (settings.ring_mb << 20) // BLOCK_BYTES, 0
         self._frames = np.empty(BLOCK_BYTES // _FRAME_HEADER, FRAME)
@@ -88,7 +89,8 @@ class Ring:
     @property
     def attached(self) -> bool:
         """A ring outlives its link going down, but not its removal, even if another takes the name."""
-        return self._name in (ANY, self._socket.getsockname()[0])
+        bound_to = self._socket.getsockname()[0]  # Always the main name, and empty once the link is removed.
+        return self._name == ANY or (bool(bound_to) and interface_index(bound_to) == interface_index(self._given_name))
 
     def close(self) -> None:
         del self._memory  # The mapping goes with its last view.
@@ -123,6 +125,8 @@ def find_frames(block: np.ndarray, frames: np.ndarray, ethernet: bool, interface
             frame["link"], frame["interface"] = LINKTYPE_ETHERNET if ethernet else _LINKTYPE_COOKED, interface
             if not ethernet:
                 _write_cooked_header(block, at, frame["offset"])
+                if le32(block, at + _STATUS) & _VLAN_VALID and _begins_with_vlan_tag(block, at):
+                    block[frame["offset"] + 14], block[frame["offset"] + 15] = divmod(VLAN_TAGS[0], 256)
             count += 1
         at += le32(block, at + _NEXT)
     return count
@@ -137,3 +141,13 @@ def _write_cooked_header(block: np.ndarray, at: int, to: int) -> None:
     for place in range(8):  # Past the address lie bytes of earlier packets.
         block[to + 6 + place] = block[at + _ADDRESS + place] if place < block[at + _ADDRESS_LENGTH] else 0
     block[to + 14], block[to + 15] = block[at + _PROTOCOL], block[at + _PROTOCOL + 1]
+
+
+@inlined
+def _begins_with_vlan_tag(block: np.ndarray, at: int) -> bool:
+    """Newer kernels name the protocol after the last tag, although they take only the first tag off the data."""
+    start, protocol = at + le16(block, at + _DATA), be16(block, at + _PROTOCOL)
+    end = start + le32(block, at + _CAPTURED)
+    if start + 4 > end or protocol in VLAN_TAGS or claimed_ip_length(block, start, end) == le32(block, at + _LENGTH):
+        return False
+    return be16(block, start + 2) == protocol or be16(block, start + 2) in VLAN_TAGS

@@ -2,21 +2,23 @@
 
 import numpy as np
 
-from ids_daemon.capture.links import ETHERNET, NOT_IP, RAW_IP, enter_zone
+from ids_daemon.capture.links import ETHERNET, NOT_IP, RAW_IP, enter_zone, next_protocol
 from ids_daemon.capture.octets import be16, be32, u8
 from ids_daemon.capture.records import UDP, Record
 from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined, subroutine
 
 _IP_IN_IP, _IPV6_IN_IP, _GRE = 4, 41, 47
-_VXLAN_PORTS, _GENEVE_PORT, _GTP_PORT = (4789, 8472), 6081, 2152
+_VXLAN_PORTS, _VXLAN_GPE_PORT, _GENEVE_PORT, _GTP_PORT, _TZSP_PORT = (4789, 8472), 4790, 6081, 2152, 37008
+_TUNNEL_PORTS = (*_VXLAN_PORTS, _VXLAN_GPE_PORT, _GENEVE_PORT, _GTP_PORT, _TZSP_PORT)
+_TZSP_PADDING, _TZSP_END, _TZSP_ETHERNET = 0, 1, 1
 _ERSPAN, _SEQUENCE = 0x88BE, 0x1000
 
 
 @inlined
 def may_be_tunnel(packet: Record) -> bool:
     if packet["protocol"] == UDP:
-        return packet["port"][1] in _VXLAN_PORTS or packet["port"][1] in (_GENEVE_PORT, _GTP_PORT)
+        return packet["port"][1] in _TUNNEL_PORTS
     return packet["protocol"] in (_IP_IN_IP, _IPV6_IN_IP, _GRE)
 
 
@@ -37,10 +39,24 @@ def _over_udp(data: np.ndarray, at: int, end: int, packet: Record) -> tuple[int,
     first = u8(data, at)
     if packet["port"][1] == _GTP_PORT:
         return _gtp(data, at, end)
+    if packet["port"][1] == _TZSP_PORT:
+        return _tzsp(data, at, end)
     enter_zone(packet, be32(data, at + 4) >> 8 | 1 << 24)
+    if packet["port"][1] == _VXLAN_GPE_PORT and first & 0x04:
+        return next_protocol(u8(data, at + 3)), at + 8
     if packet["port"][1] == _GENEVE_PORT:
         return (be16(data, at + 2) if first >> 6 == 0 else NOT_IP), at + 8 + 4 * (first & 0x3F)
     return (ETHERNET if first & 0x08 else NOT_IP), at + 8
+
+
+@inlined
+def _tzsp(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
+    if u8(data, at) != 1 or u8(data, at + 1) > 1 or be16(data, at + 2) != _TZSP_ETHERNET:
+        return NOT_IP, at
+    at += 4
+    while at + 2 <= end and u8(data, at) != _TZSP_END:
+        at += 1 if u8(data, at) == _TZSP_PADDING else 2 + u8(data, at + 1)
+    return ETHERNET, at + 1
 
 
 @inlined

@@ -2,22 +2,26 @@
 
 import logging
 import os
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.links import SUPPORTED_LINKTYPES
 from ids_daemon.capture.records import SKIP_REASONS, Batch, Tally
-from ids_daemon.capture.rotation import capture_files
+from ids_daemon.capture.rotation import Capture, Part, Series, series_of
+from ids_daemon.capture.wrappers import unread_warning
 from ids_daemon.cli.progress import progress_bar
+from ids_daemon.config import Config
 from ids_daemon.errors import UserError
-from ids_daemon.flows.clock import JUMP
 from ids_daemon.text import counted
 
 log = logging.getLogger(__name__)
@@ -27,60 +31,95 @@ _BATCHES_AHEAD = 4
 
 
 class Captures:
-    """A name is a file, `-`, or a folder or glob, whose files are the parts of one capture."""
+    """The captures that a command names. Iterating gives one after the other: read each before asking for the next."""
 
     def __init__(
-        self, names: Sequence[str], warn: Callable[[str], None] = log.warning, read_ahead: bool = True
+        self,
+        series: Sequence[Series],
+        continuous: bool = False,
+        warn: Callable[[str], None] = log.warning,
+        read_ahead: bool = True,
     ) -> None:
-        self.names = list(names)
-        self._warn, self._read_ahead = warn, read_ahead and usable_cores() > 1
-        self._files = {name: capture_files(name) for name in self.names}
-        self._paths = [Path(file) for name in self.names for file in self._files[name] if file != "-"]
+        self.series, self._continuous = series, continuous
         self.damage: list[str] = []
+        self.new_decoder: Callable[[], Decoder] = Decoder
+        self._warn, self._read_ahead = warn, read_ahead and usable_cores() > 1
         self._show_progress: Callable[[int], None] = lambda done: None
         self._bytes_done = 0
 
+    @classmethod
+    def named(
+        cls, names: Sequence[str], config: Config, continuous: bool = False, separate: bool = False
+    ) -> "Captures":
+        """Files, `-`, folders or globs. `continuous` makes one capture of them all, and `separate` one of each file."""
+        captures = cls(series_of(names, separate), continuous)
+        captures.new_decoder = partial(Decoder, home=AddressSet.of(config.detection.home([])))
+        return captures
+
+    def __iter__(self) -> Iterator[Capture]:
+        if self._continuous:
+            decoder = self.new_decoder()
+            yield Capture(chain.from_iterable(self._chains(lambda: decoder)))
+        else:
+            yield from map(Capture, self._chains(self.new_decoder))
+
+    @property
+    def parts(self) -> list[Part]:
+        return [part for series in self.series for part in series.parts]
+
     def protect_from(self, *outputs: str | None) -> None:
         """Refuse an output that would replace one of the captures."""
+        paths = [Path(part.path) for part in self.parts if part.path != "-"]
         for output in filter(None, outputs):
-            if Path(output).is_file() and any(path.samefile(output) for path in self._paths):
+            if Path(output).is_file() and any(path.samefile(output) for path in paths):
                 raise UserError(f"{output} is one of the captures; name another file for the output")
 
-    def size_of(self, name: str) -> int:
-        return sum(map(_size, self._files[name]))
-
-    def count_as_read(self, names: Sequence[str], warnings: Sequence[str], damage: Sequence[str]) -> None:
+    def count_as_read(self, series: Sequence[Series], warnings: Sequence[str], damage: Sequence[str]) -> None:
         """For captures that a job has read."""
         for warning in warnings:
             self._warn(warning)
         self.damage += damage
-        self._bytes_done += sum(map(self.size_of, names))
+        self._bytes_done += size_of(series)
         self._show_progress(self._bytes_done)
 
-    def read(self, name: str, new_decoder: Callable[[int], Decoder] = Decoder) -> Iterator[Batch]:
-        latest = None
-        for file in self._files[name]:
-            capture, tallies, earlier_end = CaptureFile(file), np.zeros(len(Tally), np.int64), latest
-            capture.new_decoder = new_decoder
-            for batch in _ahead(iter(capture)) if self._read_ahead and _size(file) > _WORTH_A_THREAD else capture:
-                tallies += batch.tallies
-                if len(times := batch.packets["time"]):
-                    if earlier_end and times[0] < earlier_end - JUMP:
-                        self._warn(f"{file} overlaps the file before it; name unrelated captures one by one")
-                    earlier_end, latest = None, times[-1]
-                self._show_progress(self._bytes_done + capture.bytes_read)
-                yield batch
-            self._bytes_done += capture.bytes_read
-            self._note_faults(capture, tallies)
+    def _chains(self, new_decoder: Callable[[], Decoder]) -> Iterator[Iterator[tuple[Part, Iterable[Batch]]]]:
+        for series in self.series:
+            waiting = list(series.parts)
+            while waiting:
+                yield self._chain(series, waiting, waiting.pop(0), new_decoder())
 
-    def _note_faults(self, capture: CaptureFile, tallies: np.ndarray) -> None:
+    def _chain(
+        self, series: Series, waiting: list[Part], part: Part, decoder: Decoder
+    ) -> Iterator[tuple[Part, Iterable[Batch]]]:
+        """This part, and then those that continue it, which are taken out of `waiting`."""
+        while True:
+            file = CaptureFile(part.path, decoder)
+            yield part, self._read(file)
+            if (place := series.successor(waiting, part, file.last_time or part.start)) is None:
+                return
+            part = waiting.pop(place)
+
+    def _read(self, file: CaptureFile) -> Iterator[Batch]:
+        tallies, wrappers = np.zeros(len(Tally), np.int64), Counter[int]()
+        for batch in _ahead(iter(file)) if self._read_ahead and _size(file.name) > _WORTH_A_THREAD else file:
+            tallies += batch.tallies
+            wrappers.update(batch.wrappers)
+            self._show_progress(self._bytes_done + file.bytes_read)
+            yield batch
+        self._bytes_done += file.bytes_read
+        self._note_faults(file, tallies, wrappers)
+
+    def _note_faults(self, capture: CaptureFile, tallies: np.ndarray, wrappers: Counter[int]) -> None:
         name, packets = capture.name, counted(tallies[Tally.FRAMES], "packet")
         if capture.cut_off:
             self._warn(f"{name} is cut off in the middle of a packet; the {packets} before the cut were read")
         if capture.damage:
             self.damage.append(f"{name} is damaged after {packets}: {capture.damage}; copy or capture it again")
-        for warning in _skip_warnings(capture, tallies):
-            self._warn(warning)
+        if unread := unread_warning(wrappers, int(tallies[Tally.FRAMES])):
+            self._warn(f"{name}: {unread}")
+        else:
+            for warning in _skip_warnings(capture, tallies):
+                self._warn(warning)
 
     def fail_if_damaged(self) -> None:
         """Call when the results of everything that could be read are written."""
@@ -91,12 +130,16 @@ class Captures:
 
     @contextmanager
     def progress(self) -> Iterator[None]:
-        with progress_bar("Reading", sum(map(self.size_of, self.names))) as self._show_progress:
+        with progress_bar("Reading", size_of(self.series)) as self._show_progress:
             yield
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def size_of(series: Sequence[Series]) -> int:
+    return sum(_size(part.path) for each in series for part in each.parts)
 
 
 def _size(file: str) -> int:

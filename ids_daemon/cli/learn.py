@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ids_daemon.cli.grouping import separate_option
 from ids_daemon.cli.model_changes import ACTIVE
 from ids_daemon.cli.options import state_of, state_options
 from ids_daemon.cli.progress import progress_bar
@@ -31,6 +32,7 @@ _MOST_LISTED = 20
     help="How many false anomalies a day you accept.  [default: as before, or 1]",
 )
 @click.option("--fresh", is_flag=True, help="Forget what was learned before. Verdicts stay.")
+@separate_option
 @state_options
 def command(
     names: tuple[str, ...],
@@ -38,6 +40,7 @@ def command(
     model_name: str | None,
     budget: float | None,
     fresh: bool,
+    separate: bool,
     config_path: Path | None,
     state_dir: str | None,
 ) -> None:
@@ -60,7 +63,10 @@ def command(
     kept_by_daemon = state.active_model.resolve(), state.previous_model.resolve()
     if output in (ACTIVE, *shipped_models()) or Path(output).resolve() in kept_by_daemon:
         raise UserError(f"{output} stands for a model in use; write another file, then run `ids-daemon model promote`")
-    captures, name = Captures(names), str(state.model(config)) if model_name == ACTIVE else model_name or "default"
+    captures, name = (
+        Captures.named(names, config, separate=separate),
+        str(state.model(config)) if model_name == ACTIVE else model_name or "default",
+    )
     captures.protect_from(output)
     base, verdicts, active = load_model(name), [], None
     require_sensor_model(base)
@@ -74,9 +80,7 @@ def command(
         verdicts = narrowed(state, [*(earlier.verdicts if earlier else ()), *verdicts])
     with whole_output(output) as stream:
         with captures.progress():
-            periods = (
-                sample_captures(base.with_site(None), config, map(captures.read, captures.names)) if names else None
-            )
+            periods = sample_captures(base.with_site(None), config, captures) if names else None
         captures.fail_if_damaged()
         budget = budget if budget is not None else earlier.budget if earlier and earlier.threshold else 1.0
         with progress_bar("Learning"):

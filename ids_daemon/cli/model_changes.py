@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ids_daemon.cli.grouping import separate_option
 from ids_daemon.cli.options import json_flag, print_json, state_of, state_options
 from ids_daemon.cli.progress import progress_bar
 from ids_daemon.errors import UserError
@@ -25,10 +26,17 @@ ACTIVE = "active"
 @click.argument("first", metavar="A")
 @click.argument("second", metavar="B")
 @click.argument("names", metavar="[CAPTURE...]", nargs=-1)
+@separate_option
 @state_options
 @json_flag
 def compare(
-    first: str, second: str, names: tuple[str, ...], config_path: Path | None, state_dir: str | None, as_json: bool
+    first: str,
+    second: str,
+    names: tuple[str, ...],
+    separate: bool,
+    config_path: Path | None,
+    state_dir: str | None,
+    as_json: bool,
 ) -> None:
     """Show the incidents that B gains and loses against A, on captures or else on the daemon's sample.
 
@@ -41,11 +49,14 @@ def compare(
     if "-" in names:
         raise click.UsageError("each capture is read twice, so it cannot be standard input")
     config, state = state_of(config_path, state_dir)
-    models, captures = [named_model(name, state, config) for name in (first, second)], Captures(names)
+    models, captures = (
+        [named_model(name, state, config) for name in (first, second)],
+        Captures.named(names, config, separate=separate),
+    )
     periods = [] if names else read_periods(state.sample)
     if names:
         with progress_bar("Replaying"):
-            raised = [comparing.raised_in_captures(model, config, captures.names, captures.read) for model in models]
+            raised = [comparing.raised_in_captures(model, config, captures) for model in models]
     elif periods:
         raised = [comparing.raised_in_sample(model, config, periods) for model in models]
     else:

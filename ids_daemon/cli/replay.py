@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from ids_daemon.cli.grouping import continuous_option, require_one_grouping, separate_option
 from ids_daemon.cli.options import require_distinct
 from ids_daemon.cli.parallel import job_options
 
@@ -17,7 +18,8 @@ from ids_daemon.cli.parallel import job_options
 @click.option("--summary", metavar="FILE", help="Write the totals as JSON; - is standard output.")
 @click.option("--report", metavar="FILE", help="Write one self-contained HTML page; - is standard output.")
 @click.option("--state-dir", type=click.Path(path_type=Path), metavar="DIR", help="Keep incidents and evidence here.")
-@click.option("--continuous", is_flag=True, help="Treat the captures as one, instead of starting afresh with each.")
+@continuous_option
+@separate_option
 @job_options
 def command(
     names: tuple[str, ...],
@@ -29,15 +31,18 @@ def command(
     report: str | None,
     state_dir: Path | None,
     continuous: bool,
+    separate: bool,
     jobs: int | None,
     scheduler: str | None,
 ) -> None:
     """Find the incidents in pcap or pcapng captures.
 
     Each CAPTURE is a file, a folder or quoted glob of one capture's rotated files, or - for standard input.
+    Files whose names differ only in digits are one capture if each begins within 10 s after the one before ends.
     """
     if not (names or sample):
         raise click.UsageError("name a capture, or try --sample")
+    require_one_grouping(continuous, separate)
     require_distinct({"--eve": eve, "--summary": summary, "--report": report})
     from ids_daemon.cli.replaying import Targets, Work, replay
     from ids_daemon.config import load_config
@@ -45,4 +50,4 @@ def command(
 
     config, targets = load_config(config_path), Targets(eve, summary, report, state_dir)
     names += (str(packaged("sample.pcap.xz")),) * sample
-    replay(names, config, model_name or config.model or "default", targets, Work(continuous, jobs, scheduler))
+    replay(names, config, model_name or config.model or "default", targets, Work(continuous, separate, jobs, scheduler))

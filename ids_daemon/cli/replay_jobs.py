@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from ids_daemon.cli.captures import Captures
+from ids_daemon.capture.decode import Decoder
+from ids_daemon.capture.rotation import Series
+from ids_daemon.cli.captures import Captures, size_of
 from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
 from ids_daemon.engine import Engine
@@ -21,8 +24,8 @@ _BYTES_PER_FILE = 1 << 20  # What opening a capture and starting afresh costs.
 
 
 class Share(NamedTuple):
-    incidents: list[tuple[str, list[Incident]]]
-    """By capture."""
+    incidents: list[tuple[str, Incident]]
+    """Each with the name of its capture."""
     counters: Counter[str]
     skipped: Counter[str]
     warnings: list[str]
@@ -31,23 +34,22 @@ class Share(NamedTuple):
 
 def replay_shares(captures: Captures, model: Model, config: Config) -> Iterator[Share]:
     """In the order of the captures. The kernels release the GIL, so on one machine the jobs are threads."""
-    sizes = np.array([captures.size_of(name) + _BYTES_PER_FILE for name in captures.names])
+    sizes = np.array([size_of([series]) + _BYTES_PER_FILE for series in captures.series])
     each = min(sizes.sum() / (_SHARES_PER_JOB * effective_n_jobs(None)), _MOST_BYTES_PER_SHARE)
-    numbers = (np.cumsum(sizes) - sizes / 2) // each
-    shares = [
-        [name for _, name in run] for _, run in groupby(zip(numbers, captures.names, strict=True), lambda one: one[0])
-    ]
-    jobs = (delayed(_replay_share)(names, Path.cwd(), model, config) for names in shares)
+    numbered = zip((np.cumsum(sizes) - sizes / 2) // each, captures.series, strict=True)
+    shares = [[series for _, series in run] for _, run in groupby(numbered, lambda one: one[0])]
+    jobs = (delayed(_replay_share)(share, Path.cwd(), model, config) for share in shares)
     done = Parallel(effective_n_jobs(None), prefer="threads", return_as="generator", batch_size=1)(jobs)
-    for names, share in zip(shares, done, strict=True):
-        captures.count_as_read(names, share.warnings, share.damage)
+    for series, share in zip(shares, done, strict=True):
+        captures.count_as_read(series, share.warnings, share.damage)
         yield share
 
 
-def _replay_share(names: Sequence[str], folder: Path, model: Model, config: Config) -> Share:
-    """A worker of a cluster has its own working directory."""
-    paths = names if Path.cwd() == folder else [str(folder / name) for name in names]
+def _replay_share(share: Sequence[Series], folder: Path, model: Model, config: Config) -> Share:
+    if Path.cwd() != folder:  # A worker of a cluster has its own working directory.
+        share = [s._replace(parts=[part._replace(path=str(folder / part.path)) for part in s.parts]) for s in share]
     warnings: list[str] = []
-    captures, engine = Captures(paths, warnings.append, read_ahead=False), Engine(model, config.flows, config.detection)
-    incidents = [(name, list(engine.run(captures.read(path)))) for name, path in zip(names, paths, strict=True)]
-    return Share(incidents, engine.meter.counters(), engine.meter.skipped(), warnings, captures.damage)
+    engine, captures = Engine(model, config.flows, config.detection), Captures(share, False, warnings.append, False)
+    captures.new_decoder = partial(Decoder, home=engine.home)
+    incidents = [(capture.name_at(found.last), found) for capture in captures for found in engine.run(capture)]
+    return Share(incidents, engine.counters(), engine.meter.skipped(), warnings, captures.damage)

@@ -1,9 +1,11 @@
 """The work of `replay`."""
 
+import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -11,11 +13,13 @@ import click
 import msgspec
 
 from ids_daemon.capture.decode import Decoder
-from ids_daemon.cli.captures import Captures, usable_cores
+from ids_daemon.capture.records import Batch
+from ids_daemon.capture.rotation import Capture
+from ids_daemon.cli.captures import Captures, size_of, usable_cores
 from ids_daemon.cli.parallel import spread
 from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
-from ids_daemon.engine import Engine
+from ids_daemon.engine import EVICTION_WARNINGS, Engine
 from ids_daemon.features.extractor import Rows
 from ids_daemon.files import whole_output
 from ids_daemon.model.file import Model, load_model
@@ -27,6 +31,8 @@ from ids_daemon.text import counted, printable
 
 if TYPE_CHECKING:
     from ids_daemon.output.archive import Archive
+
+log = logging.getLogger(__name__)
 
 MOST_SHOWN = 2_000
 """The table and the report show this many incidents, so that a long replay stays in constant memory."""
@@ -43,12 +49,14 @@ class Targets(NamedTuple):
 
 class Work(NamedTuple):
     continuous: bool
+    separate: bool
     jobs: int | None
     scheduler: str | None
 
 
 def replay(names: Sequence[str], config: Config, model_name: str, targets: Targets, work: Work) -> None:
-    captures, files = Captures(names), (targets.eve, targets.summary, targets.report)
+    captures = Captures.named(names, config, work.continuous, work.separate)
+    files = targets.eve, targets.summary, targets.report
     captures.protect_from(*files)
     model, jobs = load_model(model_name), _jobs(captures, config, targets, work)
     with ExitStack() as stack:
@@ -60,7 +68,7 @@ def replay(names: Sequence[str], config: Config, model_name: str, targets: Targe
                 with spread(jobs, work.scheduler):
                     run.read_in_shares(captures)
             else:
-                run.read_in_turn(captures, work.continuous)
+                run.read_in_turn(captures)
         figures, shown = run.summary(), most_important(run.closed, MOST_SHOWN)
         if totals:
             totals.write(msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
@@ -69,18 +77,21 @@ def replay(names: Sequence[str], config: Config, model_name: str, targets: Targe
 
             page.write(report_page(shown, figures["incidents"], [_as_text(name) for name in names], _totals(figures)))
     if "-" not in files:
-        _print(shown, [] if work.continuous or len(names) == 1 else names, figures)
+        given = dict.fromkeys([*names, *(part.name for part in captures.parts)])
+        _print(shown, [] if work.continuous or len(given) == 1 else list(given), figures)
+    _warn_of_evictions(figures)
     captures.fail_if_damaged()
 
 
 def _jobs(captures: Captures, config: Config, targets: Targets, work: Work) -> int:
     """Unless told, a large archive gets several cores."""
-    if work.continuous or targets.state_dir or "-" in captures.names or (targets.eve and config.eve.flows):
+    from_pipe = any(part.path == "-" for part in captures.parts)
+    if work.continuous or targets.state_dir or from_pipe or (targets.eve and config.eve.flows):
         if (work.jobs or 1) > 1 or work.scheduler:
             raise click.UsageError("--continuous, --state-dir, flow events and standard input need a single job")
         return 1
-    large = sum(map(captures.size_of, captures.names)) > _WORTH_JOBS
-    return min(work.jobs or (min(usable_cores(), _MOST_JOBS_UNASKED) if large else 1), len(captures.names))
+    large = size_of(captures.series) > _WORTH_JOBS
+    return min(work.jobs or (min(usable_cores(), _MOST_JOBS_UNASKED) if large else 1), len(captures.series))
 
 
 def _archive(folder: Path, config: Config) -> "Archive":
@@ -98,23 +109,18 @@ class _Run:
         self._by_class: Counter[str] = Counter()
         self._counters: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
-        self._origin: dict[str, str] = {}
 
-    def read_in_turn(self, captures: Captures, continuous: bool) -> None:
+    def read_in_turn(self, captures: Captures) -> None:
         engine, archive = Engine(self._model, self._config.flows, self._config.detection), self._archive
-        if self._events and self._config.eve.flows:
-            engine.observers.append(self._write_flows)
-        for number, name in enumerate(captures.names, 1):
-            self._begin(name)
-            for batch in captures.read(name, archive.new_decoder if archive else Decoder):
-                if archive:
-                    archive.evidence.remember(batch)
-                self._report(engine.process(batch))
-            if not continuous or number == len(captures.names):
-                self._report(engine.finish())
-                if archive:
-                    archive.evidence.forget()
-        self._counters, self._skipped = engine.meter.counters(), engine.meter.skipped()
+        if archive:
+            captures.new_decoder = partial(Decoder, home=engine.home, kept_payload=self._config.evidence.kept_payload)
+        for capture in captures:
+            engine.observers = [partial(self._write_flows, capture)] if self._events and self._config.eve.flows else []
+            for incident in engine.run(self._remembering(capture)):
+                self._report([(capture.name_at(incident.last), incident)])
+            if archive:
+                archive.evidence.forget()
+        self._counters, self._skipped = engine.counters(), engine.meter.skipped()
 
     def read_in_shares(self, captures: Captures) -> None:
         from ids_daemon.cli.replay_jobs import replay_shares
@@ -122,9 +128,7 @@ class _Run:
         for share in replay_shares(captures, self._model, self._config):
             self._counters.update(share.counters)
             self._skipped.update(share.skipped)
-            for name, incidents in share.incidents:
-                self._begin(name)
-                self._report(incidents)
+            self._report(share.incidents)
 
     def summary(self) -> dict[str, Any]:
         counters = self._counters.copy()
@@ -137,14 +141,20 @@ class _Run:
             "model": self._model.identity,
         }
 
-    def _begin(self, name: str) -> None:
-        self._origin = {"host": self._config.host, "pcap_filename": _as_text(name)}
-
-    def _report(self, incidents: Iterable[Incident]) -> None:
-        for incident in incidents:
-            notice = Notice(incident, self._origin)
+    def _remembering(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        for batch in batches:
             if self._archive:
-                self._archive.add(incident, self._origin)
+                self._archive.evidence.remember(batch)
+            yield batch
+
+    def _origin(self, name: str) -> dict[str, str]:
+        return {"host": self._config.host, "pcap_filename": _as_text(name)}
+
+    def _report(self, incidents: Iterable[tuple[str, Incident]]) -> None:
+        for name, incident in incidents:
+            notice = Notice(incident, self._origin(name))
+            if self._archive:
+                self._archive.add(incident, notice.origin)
             if incident.severity <= SEVERITIES[self._config.eve.min_severity] and self._events:
                 self._write([notice.line()])
             if incident.status == "closed":
@@ -153,8 +163,8 @@ class _Run:
         if len(self.closed) > 2 * MOST_SHOWN:
             self.closed = most_important(self.closed, MOST_SHOWN)
 
-    def _write_flows(self, rows: Rows) -> None:
-        self._write(FinishedFlows.among(rows.looks, lambda interface: self._origin).lines())
+    def _write_flows(self, capture: Capture, rows: Rows) -> None:
+        self._write(FinishedFlows.among(rows.looks, lambda interface: self._origin(capture.name_at())).lines())
 
     def _write(self, lines: list[bytes]) -> None:
         if self._events:
@@ -176,6 +186,12 @@ def _print(shown: list[Notice], separate_captures: Sequence[str], figures: dict[
     if len(shown) < figures["incidents"]:
         click.echo(f"These are the {len(shown):,} most severe; --eve and --state-dir keep them all.")
     click.echo(_totals(figures))
+
+
+def _warn_of_evictions(figures: dict[str, Any]) -> None:
+    for name, message in EVICTION_WARNINGS.items():
+        if count := figures["evictions" if name == "flows" else f"{name[:-1]}_evictions"]:
+            log.warning(message, f"{count:,}")
 
 
 def _totals(figures: dict[str, Any]) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from ids_daemon.capture.records import PRIVATE_NETWORKS
+
 Sensitivity = Literal["off", "low", "normal", "high"]
-PRIVATE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "127.0.0.0/8")
-PRIVATE_RANGES6 = ("fc00::/7", "fe80::/10", "::1/128")
 
 
 class Network:
@@ -63,4 +63,4 @@ class DetectionSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only
     def home(self, own_addresses: list[str]) -> list[IPv4Network | IPv6Network]:
         if self.home_networks is not None:
             return [network.range for network in self.home_networks]
-        return [ip_network(text) for text in (*PRIVATE_RANGES, *PRIVATE_RANGES6, *own_addresses)]
+        return [*PRIVATE_NETWORKS, *map(ip_network, own_addresses)]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ids_daemon.capture.records import ICMP, ICMP6, ICMP_REQUEST, TCP, Record
-from ids_daemon.flows.record import PROVEN, SAW_SYN, established, failed, new_packets
+from ids_daemon.flows.record import SAW_SYN, established, failed, is_excused, is_proven, new_packets
 from ids_daemon.jit import inlined
 
 REMEMBERED = 16_384
@@ -56,7 +56,7 @@ def sight(look: Record, sighting: Record) -> None:
     )
     sighting["vlan"], sighting["interface"] = look["vlan"], look["interface"]
     sighting["protocol"], sighting["icmp_code"] = look["protocol"], look["icmp_code"]
-    sighting["failed"], sighting["proven"] = failed(look), look["state"] & PROVEN != 0 and actor == look["client"]
+    sighting["failed"], sighting["proven"] = failed(look), is_proven(look) and actor == look["client"]
     if look["protocol"] in (ICMP, ICMP6):
         sighting["reply"] = not look["traits"] & ICMP_REQUEST
     else:
@@ -73,7 +73,7 @@ def can_accuse(look: Record) -> bool:
     keeps_alive = look["largest"][actor] <= 1 or look["payload"][1 - actor] > 0
     joined_late = established(look) and not look["state"] & SAW_SYN
     idles_on = joined_late and keeps_alive and new_packets(look, actor) < _BUSY_PACKETS
-    return look["packets"][actor] > 0 and not idles_on
+    return look["packets"][actor] > 0 and not idles_on and not is_excused(look)
 
 
 @inlined

@@ -21,9 +21,13 @@ class Meter:
         running = None if finished_only else self.feature_set.running
         self.extractor = (running or self.feature_set.finished)(settings)
         self.tallies = np.zeros(len(Tally), np.int64)
+        self.wrappers: Counter[int] = Counter()
+        """The frames in wrappers that could not be read, by the wrapper's code."""
+        self._earlier_window_evictions = 0
 
     def measure(self, batch: Batch) -> Iterator[Rows]:
         self.tallies += batch.tallies
+        self.wrappers.update(batch.wrappers)
         for step in self.table.track(batch.packets):
             yield self.extractor.extract(step)
 
@@ -47,13 +51,18 @@ class Meter:
 
     def count_on_from(self, earlier: "Meter") -> None:
         """Start the counters where another meter's stopped."""
-        self.tallies = earlier.tallies
+        self.tallies, self.wrappers = earlier.tallies, earlier.wrappers
+        self._earlier_window_evictions = earlier.evictions()["windows"]
         for name, count in earlier.table.counters().items():
             self.table.state[name] = count
 
     def counters(self) -> Counter[str]:
-        frames = {"packets": int(self.tallies[Tally.FRAMES]), "oversize_packets": int(self.tallies[Tally.OVERSIZE])}
-        return Counter(frames | self.table.counters())
+        frames = {"packets": Tally.FRAMES, "oversize_packets": Tally.OVERSIZE, "unread_packets": Tally.UNREAD_WRAPPER}
+        return Counter({name: int(self.tallies[tally]) for name, tally in frames.items()} | self.table.counters())
+
+    def evictions(self) -> dict[str, int]:
+        windows = self._earlier_window_evictions + getattr(self.extractor, "evictions", 0)
+        return {"flows": int(self.table.state["evictions"]), "windows": windows}
 
     def skipped(self) -> Counter[str]:
         """The packets that are in no flow, by reason."""

@@ -7,7 +7,7 @@ from ids_daemon.features.definition import Columns
 from ids_daemon.features.extractor import RowBuffer, Rows
 from ids_daemon.features.sensor_context import describe_context
 from ids_daemon.features.sensor_flow import describe_flow
-from ids_daemon.flows.record import CHANGED, COMPLAINT, FINAL
+from ids_daemon.flows.record import CHANGED, FINAL, is_excused
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import LOOKS_PER_STEP, Step
 from ids_daemon.flows.windows import (
@@ -32,12 +32,16 @@ class SensorExtractor:
     def __init__(self, settings: FlowSettings) -> None:
         self.windows = new_windows(settings.window_capacity)
         self._buffer = RowBuffer(len(COLUMNS.features), np.float32)
-        self._with_complaints = False
+        self._with_excused = False
         self._work = np.empty(LOOKS_PER_STEP, np.int64), np.empty((LOOKS_PER_STEP, SCOPES), np.uint64)
+
+    @property
+    def evictions(self) -> int:
+        return int(self.windows.evictions[0])
 
     def extract(self, step: Step) -> Rows:
         buffer = self._buffer
-        count = _extract(self.windows, step.looks, self._with_complaints, self._work, buffer.values, buffer.picks)
+        count = _extract(self.windows, step.looks, self._with_excused, self._work, buffer.values, buffer.picks)
         return self._buffer.first(count, step)
 
     def reset(self) -> None:
@@ -49,7 +53,7 @@ class FinishedSensorExtractor(SensorExtractor):
 
     def __init__(self, settings: FlowSettings) -> None:
         super().__init__(settings)
-        self._with_complaints = True
+        self._with_excused = True
         self._latest = np.empty((settings.capacity, len(COLUMNS.features)), np.float32)
         self._finished = RowBuffer(len(COLUMNS.features), np.float32)
 
@@ -63,7 +67,7 @@ class FinishedSensorExtractor(SensorExtractor):
 def _extract(
     windows: Windows,
     looks: np.ndarray,
-    with_complaints: bool,
+    with_excused: bool,
     work: tuple[np.ndarray, np.ndarray],
     rows: np.ndarray,
     picks: np.ndarray,
@@ -81,13 +85,12 @@ def _extract(
         if turn < 0:
             continue
         look = looks[wanted[turn]]
-        # ICMP errors about known flows are a victim's replies. They count against those flows, not their sender.
-        complaint = look["state"] & COMPLAINT != 0
-        if not complaint:
+        excused = is_excused(look)
+        if not excused:
             add_look(windows, look, keys[turn])
-        if look["event"] & CHANGED and (with_complaints or not complaint):
+        if look["event"] & CHANGED and (with_excused or not excused):
             describe_flow(look, rows[count])
-            if complaint:
+            if excused:
                 rows[count, _FLOW_COLUMNS:] = 0
             else:
                 describe_context(windows, rows[count, _FLOW_COLUMNS:])

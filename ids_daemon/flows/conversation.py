@@ -2,15 +2,30 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import ACK, FIN, LATER_FRAGMENT, RST, SECOND, SYN, TCP, URG, WRONG_FRAGMENT, Record
+from ids_daemon.capture.records import (
+    ACK,
+    CARRIER,
+    FIN,
+    LATER_FRAGMENT,
+    RST,
+    SECOND,
+    SYN,
+    TCP,
+    UNVERIFIED,
+    URG,
+    WRONG_FRAGMENT,
+    Record,
+)
 from ids_daemon.flows.record import (
     CLOSED,
+    FORGEABLE,
     LOOKED,
     NOBODY,
     PROVEN,
     SAW_SYN,
     SAW_SYN_ACK,
     TALKED,
+    UNREACHABLE,
     ZERO_WINDOW,
     established,
     talked,
@@ -19,6 +34,7 @@ from ids_daemon.jit import inlined
 
 _STALL = SECOND
 _LARGE = 256
+_MOST_PACKETS_AWAITING_ERROR = 1_000
 
 
 @inlined
@@ -59,12 +75,31 @@ def add_packet(flow: Record, packet: Record, side: int, now: int) -> None:
     if packet["traits"]:
         if side == 0:
             flow["traits"] |= packet["traits"]
+        if packet["traits"] & UNVERIFIED:
+            flow["state"] |= FORGEABLE
+        flow["excused"] += packet["traits"] & CARRIER != 0
         if packet["traits"] & WRONG_FRAGMENT and flow["wrong_fragments"] < 255:
             flow["wrong_fragments"] += 1
     if packet["protocol"] == TCP and not packet["traits"] & LATER_FRAGMENT:
         _follow_tcp(flow, packet, side)
     if packet["payload"]:
         _add_payload(flow, packet["payload"], side, now)
+
+
+@inlined
+def note_icmp_error(flow: Record, side: int, error: Record) -> bool:
+    """Take in an error that quotes this side's packet. Returns whether that packet excuses the error.
+
+    An error goes to the packet's sender, and a packet excuses two at most: a mirror may double an error.
+    """
+    flow["state"] |= UNREACHABLE
+    sender, receiver = flow["address"][side], error["address"][1]
+    earned = 2 * flow["packets"][side]
+    unused = min((earned - flow["errors"][side]) & 0xFFFFFFFF, 2 * _MOST_PACKETS_AWAITING_ERROR)
+    if not unused or sender[0] != receiver[0] or sender[1] != receiver[1]:
+        return False
+    flow["errors"][side] = earned - unused + 1
+    return True
 
 
 @inlined

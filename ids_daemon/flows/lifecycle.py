@@ -14,6 +14,8 @@ from ids_daemon.flows.record import (
     FINAL,
     FIRST,
     FLOW_LINES,
+    IN_WINDOWS,
+    JOINS_WINDOWS,
     LOOKED,
     OPEN,
     RETIRED,
@@ -23,6 +25,7 @@ from ids_daemon.flows.record import (
     WAITING,
     established,
     failed,
+    is_excused,
     is_open,
     is_waiting,
     total_packets,
@@ -229,6 +232,9 @@ def _look(table: Table, flow: Record, now: int, event: int) -> None:
         # An unasked SYN-ACK is its sender's doing: that is how reflection looks.
         unasked = flow["state"] & (SAW_SYN | SAW_SYN_ACK) == SAW_SYN_ACK and not established(flow)
         flow["actor"] = 1 - flow["client"] if unasked else flow["client"]
+    if not flow["state"] & IN_WINDOWS and not is_excused(flow):
+        event |= JOINS_WINDOWS
+        flow["state"] |= IN_WINDOWS
     if _has_news(flow):
         event |= CHANGED
     standing = (OPEN if is_open(flow) else 0) | (WAITING if is_waiting(flow) else 0)

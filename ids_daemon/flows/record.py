@@ -62,7 +62,8 @@ FLOW = np.dtype(
         ("hash", "u4"),
         ("slot", "i4"),
         ("position", "i4"),  # In a look: how many records of the batch came before it.
-        ("to_whole_lines", "i8", 2),
+        ("excused", "i8"),  # Packets that are no attack by their sender: see `is_excused`.
+        ("errors", "u4", 2),  # How many ICMP errors each side's packets have excused.
     ],
     align=True,
 )
@@ -81,20 +82,37 @@ NOBODY = -1
     CLOSED,
     ZERO_WINDOW,  # The client's latest packet refused more data.
     UNREACHABLE,  # An ICMP error quoted this flow.
-    COMPLAINT,  # This flow is ICMP errors about flows that the table knows.
+    FORGEABLE,  # A packet came out of a stranger's tunnel, so a handshake proves nothing.
     RETIRED,  # No more packets can join.
     LOOKED,
+    IN_WINDOWS,
     OPEN,  # These two are as of the latest look.
     WAITING,
-) = (1 << bit for bit in range(13))
+) = (1 << bit for bit in range(14))
 
 # Why a look was taken. CHANGED: there is something new to score.
-FIRST, CHANGED, FINAL, EVICTED, SHUTDOWN = (1 << bit for bit in range(5))
+# JOINS_WINDOWS marks the first look at which the flow is not excused.
+FIRST, CHANGED, FINAL, EVICTED, SHUTDOWN, JOINS_WINDOWS = (1 << bit for bit in range(6))
 
 
 @inlined
 def total_packets(flow: Record) -> int:
     return flow["packets"][0] + flow["packets"][1]
+
+
+@inlined
+def is_excused(flow: Record) -> bool:
+    """Whether most packets are ICMP errors about real packets, or carry a mirror's traffic. Such a flow is not scored.
+
+    It takes a majority, so that one excused packet cannot cover a flood in the same flow.
+    """
+    return 2 * flow["excused"] > total_packets(flow)
+
+
+@inlined
+def is_proven(flow: Record) -> bool:
+    """Whether the client's address cannot have been forged."""
+    return flow["state"] & (PROVEN | FORGEABLE) == PROVEN
 
 
 @inlined

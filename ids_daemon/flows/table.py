@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.capture.records import END, ICMP_ERROR, PACKET, QUOTE, REAL, SECOND, TICK, Record
+from ids_daemon.capture.records import END, PACKET, QUOTE, REAL, SECOND, TICK, Record
 from ids_daemon.flows import index
 from ids_daemon.flows.clock import JUMP, TICK_LENGTH, reconcile
-from ids_daemon.flows.conversation import add_packet, begin, starts_new_connection
+from ids_daemon.flows.conversation import add_packet, begin, note_icmp_error, starts_new_connection
 from ids_daemon.flows.duplicates import is_duplicate, new_sightings
 from ids_daemon.flows.lifecycle import (
     COUNTERS,
@@ -23,7 +23,7 @@ from ids_daemon.flows.lifecycle import (
     run_timers,
     wake,
 )
-from ids_daemon.flows.record import CLOSED, COMPLAINT, FLOW, FLOW_LINES, PACKET_LINES, UNREACHABLE, total_packets
+from ids_daemon.flows.record import CLOSED, FLOW, FLOW_LINES, PACKET_LINES, total_packets
 from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.timers import NEVER, NEW, new_links, set_timer
 from ids_daemon.jit import inlined, kernel, subroutine
@@ -102,7 +102,7 @@ class FlowTable:
 def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, int]:
     state, flows, cells = table.state[0], table.flows, table.cells
     state["looks"] = 0
-    complains = False
+    excused_error = False
     for position in range(-2 * _AHEAD, len(packets)):
         _look_ahead(table, packets, places, position)
         if position < 0:
@@ -121,7 +121,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         now = packet["time"] - state["shift"]
         if now >= (state["tick"] + 1) * TICK_LENGTH and not run_timers(table, now // TICK_LENGTH):
             return position, _LOOKS_FULL
-        if state["looks"] == len(table.looks) and not complains:  # A new flow may evict one.
+        if state["looks"] == len(table.looks) and not excused_error:  # A new flow may evict one.
             return position, _LOOKS_FULL
         if now >= state["clock"]:
             state["clock"] = now
@@ -132,13 +132,12 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
 
         slot, side = index.find(cells, flows, hashed, packet)
         if kind == QUOTE:
-            complains = slot >= 0
-            if complains:
-                flows[slot]["state"] |= UNREACHABLE
+            known = slot >= 0 and position + 1 < len(packets)
+            excused_error = known and note_icmp_error(flows[slot], side, packets[position + 1])
             continue
         if state["drop_duplicates"] and is_duplicate(table.sightings, packet, now):
             state["duplicates"] += 1
-            complains = False
+            excused_error = False
             continue
         if slot < 0 or _is_over(state, flows[slot], packet, side, now):
             slot, side = _open_flow(table, packet, hashed, now, slot, side), 0
@@ -148,9 +147,9 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         add_packet(flow, packet, side, now)
         state["payload_bytes"] += packet["payload"]
         places[position] = 2 * slot + side
-        if complains and packet["traits"] & ICMP_ERROR:
-            flow["state"] |= COMPLAINT
-        complains = False
+        if excused_error:
+            flow["excused"] += 1
+        excused_error = False
         closing = flow["state"] & CLOSED != was_closed
         if closing or total_packets(flow) >= flow["wake_at"]:
             wake(table, flow, closing)

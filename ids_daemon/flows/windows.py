@@ -12,7 +12,7 @@ import numpy as np
 from ids_daemon.capture.records import SECOND, TCP, Record
 from ids_daemon.flows.buckets import bucket_of, claim, locate, new_buckets, set_rank, slots_in
 from ids_daemon.flows.clock import TICKS_PER_SECOND
-from ids_daemon.flows.record import CLOSED, FINAL, FIRST, OPEN, WAITING, failed, new_packets, new_payload
+from ids_daemon.flows.record import CLOSED, FINAL, JOINS_WINDOWS, OPEN, WAITING, failed, new_packets, new_payload
 from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined
 from ids_daemon.memory import LINE, aligned_zeros, prefetch
@@ -120,7 +120,7 @@ def add_look(windows: Windows, look: Record, keys: np.ndarray) -> None:
             row[column] += additions[column]
         # A window that was evicted has forgotten the connections that now close.
         row[OPEN_NOW], row[WAITING_NOW] = max(row[OPEN_NOW], 0), max(row[WAITING_NOW], 0)
-    if look["event"] & FIRST:
+    if look["event"] & JOINS_WINDOWS:
         source, port = rows[touched[SOURCE]], look["port"][look["actor"]]
         source[REUSED_PORT] = source[_LAST_PORT] == port
         source[_LAST_PORT] = port
@@ -161,7 +161,7 @@ def _find_rows(windows: Windows, look: Record, keys: np.ndarray) -> None:
 
 @inlined
 def _gather(additions: np.ndarray, look: Record, channel: np.ndarray) -> None:
-    actor, first = look["actor"], look["event"] & FIRST != 0
+    actor, first = look["actor"], look["event"] & JOINS_WINDOWS != 0
     sent, received = look["payload"][actor], look["payload"][1 - actor]
     session = look["protocol"] == TCP and sent + received > 0 and look["state"] & ~look["looked_state"] & CLOSED != 0
     alike = session and _alike(sent, channel[_LAST_SENT]) and _alike(received, channel[_LAST_RECEIVED])

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from ids_daemon.capture.decode import Decoder
-from ids_daemon.capture.heads import decoder_for
 from ids_daemon.detect.incident import Incident
 from ids_daemon.errors import UserError
 from ids_daemon.output.evidence import EvidenceRecorder
@@ -21,9 +19,6 @@ class Archive:
         self.evidence = EvidenceRecorder(settings)
         self._store, self._settings = IncidentStore(folder, writable=True), settings
         self._unwritten: list[Notice] = []
-
-    def new_decoder(self, batch_packets: int) -> Decoder:
-        return decoder_for(self._settings.kept_payload, batch_packets)
 
     def add(self, incident: Incident, origin: dict[str, str]) -> None:
         self._unwritten.append(Notice(incident, origin, self.evidence.pcap(incident)))

@@ -13,10 +13,11 @@ from urllib.parse import urlsplit
 
 from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.interfaces import link_state, merging_offloads
-from ids_daemon.capture.live import LiveCapture, validate_interface
+from ids_daemon.capture.live import LiveCapture, require_distinct_interfaces, validate_interface
 from ids_daemon.capture.records import Record
 from ids_daemon.capture.ring import packet_socket
 from ids_daemon.capture.settings import ANY
+from ids_daemon.capture.wrappers import unread_warning
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -52,6 +53,10 @@ def checkup(options: Options, seconds: float) -> Iterator[Finding]:
     capture = [_attempt("privileges", _privileges)]
     for name in config.capture.interfaces:
         capture += _interface(name, config)
+    try:
+        require_distinct_interfaces(config.capture.interfaces)
+    except UserError as error:
+        capture.append(Finding("error", "interface", str(error)))
     yield from capture
     for subject, test in _OUTPUT_TESTS.items():
         if (finding := _attempt(subject, lambda test=test: test(config))).text:  # type: ignore[misc]
@@ -168,7 +173,7 @@ _OUTPUT_TESTS = {"state": _state, "eve": _eve, "syslog": _syslog, "webhook": _we
 
 
 def _traffic(config: Config, engine: Engine, seconds: float) -> Iterator[Finding]:
-    quality, capture = LinkQuality(), LiveCapture(config.capture, Decoder())
+    quality, capture = LinkQuality(), LiveCapture(config.capture, Decoder(home=engine.home))
     engine.observers.append(quality.count_flows)
     deadline = time.monotonic() + seconds
     for batch in capture:
@@ -177,6 +182,9 @@ def _traffic(config: Config, engine: Engine, seconds: float) -> Iterator[Finding
         if time.monotonic() > deadline:
             capture.stop()
     engine.finish()
+    if unread := unread_warning(engine.meter.wrappers, engine.meter.counters()["packets"]):
+        yield Finding("warning", "traffic", unread)
+        return
     for link in capture.links:
         counts = quality.counts[link.number]
         faults = list(_mirror_faults(counts, config.flows.drop_duplicates))

@@ -2,15 +2,17 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
-from ids_daemon.capture.heads import decoder_for
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.live import LiveCapture, validate, wall_clock
 from ids_daemon.capture.records import SECOND
+from ids_daemon.capture.wrappers import unread_warning
 from ids_daemon.config import Config
-from ids_daemon.engine import Engine
+from ids_daemon.engine import EVICTION_WARNINGS, Engine
 from ids_daemon.errors import described
 from ids_daemon.model.file import load_model
 from ids_daemon.service.endpoint import Endpoint
@@ -28,6 +30,12 @@ from ids_daemon.service.verdicts import keep_incident_scopes
 from ids_daemon.service.vitals import Vitals
 
 log = logging.getLogger(__name__)
+
+_LOSS_WARNINGS = {
+    "drops": "the kernel dropped %s packets; raise capture.ring_mb or narrow capture.filter",
+    **EVICTION_WARNINGS,
+}
+_ENOUGH_PACKETS = 100
 
 
 def run_daemon(options: Options, signals: Signals) -> None:
@@ -52,16 +60,18 @@ class Daemon:
         engine, state = prepare_engine(config), StateDirectory.of(config)
         keep_incident_scopes(state, load_model(state.model(config)))
         self._sensor = Sensor(config, engine, lambda number: self._capture.links[number].name)
-        self._capture: LiveCapture = LiveCapture(config.capture, decoder_for(config.evidence.kept_payload))
+        self._decoder = Decoder(home=self._sensor.engine.home, kept_payload=config.evidence.kept_payload)
+        self._capture: LiveCapture = LiveCapture(config.capture, self._decoder)
         self._feed = Feed(self._capture)
         self.vitals = Vitals(self._sensor, self._capture, self._feed)
         self.metrics = Metrics(self.vitals)
         self._loader = ThreadPoolExecutor(1, "reload")
         self._loading: Future[tuple[Config, Engine]] | None = None
-        self._reported = {"drops": 0, "evictions": 0}
+        self._reported = dict.fromkeys(_LOSS_WARNINGS, 0)
+        self._unread_reported, self._packets_reported = Counter[int](), 0
         self._clock_offset = _clock_offset()
         upkeep = (self._refresh_incidents, self._close_leftovers, self._tidy_store, self._write_stats)
-        reports = (self._show_status, self._report_losses, self._watch_clock)
+        reports = (self._show_status, self._report_losses, self._report_wrappers, self._watch_clock)
         self._chores: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
         """Each returns the seconds until its next turn, and is kept with the time of that."""
 
@@ -114,6 +124,7 @@ class Daemon:
             config, engine = loading.result()
             self._sensor.reconfigure(config, engine)
             self._capture.configure(config.capture)
+            self._decoder.set_home(engine.home)
             self._chores[self._write_stats] = 0
             self.vitals.reloads, self.vitals.refusal = self.vitals.reloads + 1, ""
             log.info("reloaded, with the model %s", engine.detector.model.identity)
@@ -130,16 +141,22 @@ class Daemon:
 
     def _report_losses(self) -> float:
         """At most one line a minute for each kind, so that an attack cannot flood the log."""
-        totals = {**self._sensor.engine.meter.counters(), "drops": self.vitals.drops}
-        messages = {
-            "drops": "the kernel dropped %d packets; raise capture.ring_mb or narrow capture.filter",
-            "evictions": "the flow table was full, so %d flows were scored early; raise flows.capacity",
-        }
+        totals = {**self._sensor.engine.evictions(), "drops": self.vitals.drops}
         news = {name: totals[name] - seen for name, seen in self._reported.items() if totals[name] > seen}
         for name, count in news.items():
-            log.warning(messages[name], count)
+            log.warning(_LOSS_WARNINGS[name], f"{count:,}")
             self._reported[name] += count
         return 60 if news else 1
+
+    def _report_wrappers(self) -> float:
+        meter = self._sensor.engine.meter
+        packets = meter.counters()["packets"] - self._packets_reported
+        if packets < _ENOUGH_PACKETS:
+            return 5
+        if warning := unread_warning(meter.wrappers - self._unread_reported, packets):
+            log.warning("%s", warning)
+        self._unread_reported, self._packets_reported = meter.wrappers.copy(), self._packets_reported + packets
+        return 3_600 if warning else 5
 
     def _watch_clock(self) -> float:
         earlier, self._clock_offset = self._clock_offset, _clock_offset()

@@ -1,5 +1,6 @@
 """The Prometheus metrics. No label ever holds an address, so the number of series is bounded."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 
@@ -7,6 +8,7 @@ from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, di
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ids_daemon.capture.wrappers import wrapper_name
 from ids_daemon.service.feed import MAX_BATCHES
 from ids_daemon.service.vitals import Vitals
 from ids_daemon.text import printable
@@ -27,6 +29,7 @@ _LINK_COUNTERS = {
     "connections": ("connections", "TCP connections that both ends took part in."),
     "one_way": ("one_way_connections", "Those of the connections of which only one direction was seen."),
 }
+_MOST_WRAPPERS = 4
 _DELAY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 
@@ -70,8 +73,11 @@ class Metrics(Collector):
         yield _gauge("open_flows", "Flows in the table.", counters["open_flows"])
         fill = counters["open_flows"] / engine.meter.table.capacity
         yield _gauge("flow_table_fill_ratio", "Open flows over the table's capacity.", fill)
-        evictions = {"flows": counters["evictions"], **engine.detector.evictions}
-        yield _counter("evictions", "Entries ended early because their table was full.", evictions, "table")
+        yield _counter("evictions", "Entries that a full table had to give up.", engine.evictions(), "table")
+        # Anyone can send an unknown wrapper, so only the commonest get a series.
+        commonest = Counter(dict(engine.meter.wrappers)).most_common(_MOST_WRAPPERS)
+        unread = {wrapper_name(code): count for code, count in commonest}
+        yield _counter("unread_packets", "Packets in a wrapper that cannot be read.", unread, "wrapper")
         yield _counter("shed", "Optional work left undone under overload.", self._vitals.sensor.shed, "work")
 
     def _incidents(self) -> Iterator[Metric]:

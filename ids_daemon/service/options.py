@@ -13,6 +13,9 @@ from ids_daemon.config import Config, load_config
 
 Section = TypeVar("Section", bound=Struct)
 
+# `any` shows a packet on each port of a bridge, and both inside and outside its VLAN or tunnel.
+_ON_EVERY_INTERFACE = {"drop_duplicates": True, "separate_vlans": False}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -30,7 +33,7 @@ class Options:
         return _with(
             config,
             capture=_with(config.capture, interfaces=interfaces),
-            flows=_with(config.flows, drop_duplicates=ANY in interfaces),  # A bridge shows a packet on each port.
+            flows=replace(config.flows, **_ON_EVERY_INTERFACE) if ANY in interfaces else config.flows,
             eve=_with(config.eve, file=self.eve, enabled=bool(self.eve)),
             metrics=_with(config.metrics, address=self.metrics, enabled=bool(self.metrics)),
             model=self.model,

@@ -4,7 +4,7 @@ import struct
 
 import numpy as np
 
-from ids_daemon.capture.heads import decoder_for
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.interfaces import own_addresses
 from ids_daemon.capture.links import LINKTYPE_RAW
 from ids_daemon.capture.records import FRAME, SECOND, UDP
@@ -33,7 +33,7 @@ def _rehearse(engine: Engine, config: Config) -> None:
     frames = np.zeros(1, FRAME)
     find_frames(np.zeros(64, np.uint8), frames, True, 0)
     frames["time"], frames["captured"], frames["link"] = SECOND, len(_EMPTY_DATAGRAM), LINKTYPE_RAW
-    decoder, quality = decoder_for(config.evidence.kept_payload), LinkQuality()
+    decoder, quality = Decoder(kept_payload=config.evidence.kept_payload), LinkQuality()
     decoder.add(np.frombuffer(_EMPTY_DATAGRAM, np.uint8).copy(), frames)
     batch = decoder.take()
     EvidenceRecorder(config.evidence).rehearse(batch)
@@ -41,3 +41,4 @@ def _rehearse(engine: Engine, config: Config) -> None:
     sampler = TrafficSampler(lambda period: None)
     engine.observers += [quality.count_flows, lambda rows: sampler.add_rows(rows, engine.detector)]
     list(engine.run([batch]))
+    engine.observers.clear()  # They refer back to the engine, and such a cycle would keep its tables after each reload.

@@ -58,7 +58,7 @@ def test_equal_addresses_in_other_zones_are_joined_unless_told(wrap):
 def test_priority_bits_are_no_part_of_a_vlan():
     packets, _ = decoded(capture(pcap([wrappers.vlan(udp(0).ip(), 100)])))
     assert packets["vlan"].tolist() == [100]
-    assert packet_counts(flows([wrappers.vlan(udp(0).ip(), 0), udp(1)])) == [2]
+    assert packet_counts(flows([wrappers.vlan(udp(0).ip(), 0), udp(1)], separate_vlans=True)) == [2]
 
 
 def test_lengths_come_from_headers():

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Dot1Q, Ether
 
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.heads import decoder_for
-from ids_daemon.capture.live import LiveCapture
+from ids_daemon.capture.live import LiveCapture, validate
 from ids_daemon.capture.records import REAL, SECOND, TICK, Tally
 from ids_daemon.capture.settings import CaptureSettings
 from ids_daemon.engine import Engine
@@ -28,7 +28,9 @@ DATAGRAM = IP(src=CLIENT, dst=SERVER) / UDP(sport=4000, dport=9) / b"hello"
 
 class Watch:
     def __init__(self, interfaces, settings):
-        self.capture = LiveCapture(CaptureSettings(interfaces=list(interfaces), **settings), decoder_for(1_500))
+        self.capture = LiveCapture(
+            CaptureSettings(interfaces=list(interfaces), **settings), Decoder(kept_payload=1_500)
+        )
         self.batches = []
 
     def real(self, part="packets"):
@@ -161,3 +163,27 @@ def test_the_two_sides_of_a_tap_come_in_the_order_that_they_were_sent(pair):
             pair.send_frames([answer], "eth0")
     assert watch.real()["interface"].tolist() == [1, 0] * 10
     assert watch.real("heads")["bytes"][:, 29].tolist() == watch.real()["address"][:, 0, 1].astype("u1").tolist()
+
+
+@pytest.mark.parametrize("name", ["enp0s3", "an-alternative-name-longer-than-most"])
+def test_an_interface_named_by_its_altname_keeps_its_ring(pair, name):
+    pair.server.ip(f"link property add dev eth0 altname {name}")
+    with watching(pair.server, name) as watch:
+        ring = watch.capture.links[0].ring
+        pair.send_frames([NOBODYS / DATAGRAM] * 10)
+        eventually(lambda: len(watch.batches) > 4)
+        assert watch.capture.links[0].ring is ring
+    assert watch.tally(Tally.FRAMES) == 10
+    with pair.server.entered(), pytest.raises(UserError, match="are one interface"):
+        validate(CaptureSettings(interfaces=["eth0", name]))
+
+
+@pytest.mark.parametrize("tags", [1, 2, 3])
+@pytest.mark.parametrize("sending", [False, True])
+def test_any_reads_stacked_vlans_as_a_named_interface_does(pair, tags, sending):
+    frame = NOBODYS
+    for number in range(tags):
+        frame = frame / Dot1Q(vlan=100 + number)
+    with watching(pair.client if sending else pair.server, "any") as watch:
+        pair.send_frames([frame / DATAGRAM])
+    assert watch.real()[["vlan", "payload"]].tolist() == [(100, 5)]

@@ -48,6 +48,18 @@ def ip_in_ip(ip):
     return ETHER / IP(src="198.51.100.1", dst="198.51.100.2", proto=4 if ip[0] >> 4 == 4 else 41) / ip
 
 
+def in_udp(port, payload):
+    return OUTER / UDP(sport=50_000, dport=port) / payload
+
+
+def _tagged(tag):
+    return lambda ip: ethernet(ip)[:12] + bytes.fromhex(tag) + ethernet(ip)[12:]
+
+
+def _in_ethernet(header):
+    return lambda ip: bytes(ETHER)[:12] + bytes.fromhex(header) + ethernet(ip)
+
+
 def _ppp(ip):
     return (b"\x00\x21" if ip[0] >> 4 == 4 else b"\x00\x57") + ip
 
@@ -84,6 +96,29 @@ WRAPPERS = {
     "stacked vlans": (1, lambda ip: ETHER / Dot1AD(vlan=1) / Dot1Q(vlan=2) / Dot1Q(vlan=3, type=ethertype(ip)) / ip),
     "mpls": (1, lambda ip: ETHER / MPLS(s=0) / MPLS(s=1) / ip),
     "pseudowire": (1, lambda ip: ETHER / MPLS(s=1) / (bytes(4) + ethernet(ip))),
+    **{
+        f"pseudowire without a control word, to a MAC that begins {first:02x}": (
+            1,
+            lambda ip, first=first: bytes(ETHER / MPLS(s=1)) + bytes([first]) + ethernet(ip)[1:],
+        )
+        for first in (0x00, 0x02, 0x44, 0x60, 0xA4)
+    },
+    "cisco time tag": (1, _tagged("8988 0000 0000 0000")),
+    "vn-tag": (1, _tagged("8926 0000 0021 8100 000a")),
+    "e-tag": (1, _tagged("893f 0000 0021 0000")),
+    "security group tag": (1, _tagged("8909 0101 0001 0007")),
+    "fabricpath": (1, _in_ethernet("8903 0060")),
+    "provider backbone": (1, _in_ethernet("88e7 0000 0007")),
+    "nsh": (1, _in_ethernet("894f 0fc2 0203 0000 01ff")),
+    "tzsp": (1, lambda ip: in_udp(37008, bytes.fromhex("0100 0001 00 0a02 0101 01") + ethernet(ip))),
+    "vxlan-gpe": (1, lambda ip: in_udp(4790, bytes.fromhex("0c00 0003 0000 0700") + ethernet(ip))),
+    "vxlan-gpe of ip": (1, lambda ip: in_udp(4790, bytes([12, 0, 0, 1 if ip[0] >> 4 == 4 else 2, 0, 0, 7, 0]) + ip)),
+    "erspan 3 of ip": (
+        1,
+        lambda ip: OUTER / GRE(seqnum_present=1, proto=0x22EB) / (b"\x20" + bytes(9) + b"\x08\0" + ip),
+    ),
+    "pflog": (117, lambda ip: b"\x3d".ljust(64, b"\0") + ip),
+    "pktap": (258, lambda ip: struct.pack("<III", 108, 1, 1).ljust(108, b"\0") + ethernet(ip)),
     "pppoe": (1, lambda ip: Ether(**MACS, type=0x8864) / PPPoE(sessionid=1) / _ppp(ip)),
     "gre": (1, gre),
     "nvgre": (1, lambda ip: OUTER / GRE(key_present=1, key=0x700 + len(ip) % 256, proto=0x6558) / ethernet(ip)),

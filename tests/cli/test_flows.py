@@ -8,6 +8,7 @@ import pytest
 
 from ids_daemon.capture.records import SECOND
 from ids_daemon.cli.captures import Captures
+from ids_daemon.config import Config
 from ids_daemon.errors import UserError
 from ids_daemon.features.sets import FEATURE_SETS
 from tests.capture.wrappers import MACS, Ether
@@ -46,8 +47,8 @@ def ring(saved):
 
 
 def read_all(*names):
-    captures = Captures([str(name) for name in names])
-    return [time for name in captures.names for batch in captures.read(name) for time in batch.packets["time"]]
+    captures = Captures.named([str(name) for name in names], Config())
+    return [time for capture in captures for batch in capture for time in batch.packets["time"]]
 
 
 def test_csv_and_parquet_hold_the_same_rows(cli, saved, tmp_path):
@@ -79,9 +80,14 @@ def test_a_glob_is_one_capture_in_time_order(ring):
     assert (len(times), times) == (10, sorted(times))
 
 
-def test_files_named_one_by_one_start_afresh_unless_continuous(export, ring):
-    parts = [ring / name for name in ("part9", "part10.gz", "part1")]
-    assert (len(export(*parts)[0]), len(export(*parts, "--continuous")[0])) == (3, 1)
+def test_rotated_files_named_one_by_one_are_one_capture_unless_separate(export, ring):
+    parts = [ring / name for name in ("part1", "part10.gz", "part9")]
+    assert (len(export(*parts)[0]), len(export(*parts, "--separate")[0])) == (1, 3)
+
+
+def test_other_files_start_afresh_unless_continuous(export, saved):
+    parts = saved(pcap(PACKETS[:4]), "before"), saved(pcap(PACKETS[4:]), "after")
+    assert (len(export(*parts)[0]), len(export(*parts, "--continuous")[0])) == (2, 1)
 
 
 def test_an_alert_in_a_rotation_names_it_as_it_was_given(cli, saved):
@@ -90,12 +96,6 @@ def test_an_alert_in_a_rotation_names_it_as_it_was_given(cli, saved):
         folder = saved(pcap(probes[250 * part : 250 * (part + 1)]), f"scan/{part}.pcap").parent
     events = map(json.loads, cli("replay", folder, "--eve", "-").stdout.splitlines())
     assert [event["pcap_filename"] for event in events if event["event_type"] == "alert"] == [str(folder)]
-
-
-def test_unrelated_captures_in_a_folder_are_pointed_out(saved, caplog):
-    saved(pcap([udp(0), udp(100 * SECOND)]), "mixed/a")
-    assert len(read_all(saved(pcap([udp(SECOND)]), "mixed/b").parent)) == 3
-    assert "b overlaps the file before it" in caplog.text
 
 
 def test_a_pipe_from_tcpdump(export, saved, need):
@@ -112,8 +112,8 @@ def test_a_pipe_from_tcpdump(export, saved, need):
         (pcap([]), "holds no packets"),
         (pcap([b"rubbish"] * 3), "3 of 3 packets could not be decoded (truncated header)"),
         (
-            pcapng(PACKETS) + pcapng([bytes(64)], link=117),
-            "1 of 11 packets could not be decoded (unsupported link type 117 DLT_PFLOG)",
+            pcapng(PACKETS) + pcapng([bytes(64)], link=187),
+            "1 of 11 packets could not be decoded (unsupported link type 187 DLT_BLUETOOTH_HCI_H4)",
         ),
     ],
     ids=["cut", "no packets", "rubbish", "one interface unsupported"],

@@ -4,6 +4,8 @@ import sys
 
 from ids_daemon.cli import replaying
 from ids_daemon.config import Config
+from tests import attacks
+from tests.traffic import Packet, pcap
 
 
 def test_each_capture_gets_its_own_table_and_the_summary_adds_them_up(cli, office_capture, tmp_path):
@@ -16,7 +18,7 @@ def test_each_capture_gets_its_own_table_and_the_summary_adds_them_up(cli, offic
 
 def test_only_the_most_severe_are_shown_but_all_are_counted(office_capture, monkeypatch, capsys):
     monkeypatch.setattr(replaying, "MOST_SHOWN", 1)
-    targets, work = replaying.Targets(None, None, None, None), replaying.Work(False, None, None)
+    targets, work = replaying.Targets(None, None, None, None), replaying.Work(False, False, None, None)
     replaying.replay([str(office_capture)] * 3, Config(), "default", targets, work)
     shown = capsys.readouterr().out
     assert shown.count(" high ") == 1 and "the 1 most severe" in shown and "6 incidents" in shown
@@ -37,3 +39,25 @@ def test_a_plain_replay_imports_nothing_of_the_daemon(office_capture):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "ids_daemon.engine" in imported
     assert not imported & {"sqlite3", "jinja2", "prometheus_client", "psutil", "scapy", "pyshark", "ids_daemon.service"}
+
+
+def test_a_full_table_is_in_the_summary_and_warned_of(cli, tmp_path):
+    scans = [
+        attacks.scan(15, 0.001, n / 100, refused=False, src=src, dst=f"10.1.{n // 250}.{n % 250}")
+        for n, src in enumerate(attacks.strangers(6_000))
+    ]
+    (tmp_path / "busy.pcap").write_bytes(pcap(attacks.in_order(*scans)))
+    (tmp_path / "small.yaml").write_text("flows: {window_capacity: 4000}")
+    done = cli("replay", "busy.pcap", "-c", "small.yaml", "--summary", "-", cwd=tmp_path)
+    summary = json.loads(done.stdout)
+    assert summary["window_evictions"] > 0 and summary["candidate_evictions"] + summary["incident_evictions"] > 0
+    assert "raise flows.window_capacity" in done.stderr and "than can be followed" in done.stderr
+
+
+def test_protocols_have_suricatas_names(cli, tmp_path):
+    (tmp_path / "odd.pcap").write_bytes(pcap([Packet(n, protocol=n) for n in (2, 46, 89, 112, 143, 200)]))
+    (tmp_path / "flows.yaml").write_text("eve: {flows: true}")
+    events = map(
+        json.loads, cli("replay", "odd.pcap", "-c", "flows.yaml", "--eve", "-", cwd=tmp_path).stdout.splitlines()
+    )
+    assert [event["proto"] for event in events] == ["IGMP", "RSVP", "OSPF", "VRRP", "Ethernet", "200"]

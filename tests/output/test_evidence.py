@@ -5,8 +5,8 @@ from scapy.layers.inet import ICMP, IP, TCP, UDP
 from scapy.layers.l2 import ARP, Ether
 from scapy.utils import rdpcap, wrpcap
 
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.heads import decoder_for
 from ids_daemon.capture.records import SECOND
 from ids_daemon.output.evidence import EvidenceRecorder
 from ids_daemon.output.settings import EvidenceSettings
@@ -26,9 +26,8 @@ def recorded(tmp_path):
         wrpcap(str(tmp_path / "frames.pcap"), frames)
         recorder, capture = (
             EvidenceRecorder(EvidenceSettings(**settings)),
-            CaptureFile(str(tmp_path / "frames.pcap"), 7),
+            CaptureFile(str(tmp_path / "frames.pcap"), Decoder(7, kept_payload=settings.get("payload_bytes", 0))),
         )
-        capture.new_decoder = lambda size: decoder_for(settings.get("payload_bytes", 0), size)
         for batch in capture:
             recorder.remember(batch)
         return recorder

@@ -153,3 +153,23 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="IdsTrafficDrifted",alertstate="firing"})
         eval_time: 9h
         exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_evictions_total{table="windows",instance="faulty"}', values: 0+50x32}
+      - {series: 'ids_evictions_total{table="windows",instance="sound"}', values: 7x32}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsHostsForgotten",alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_unread_packets_total{wrapper="UDP port 9999",instance="faulty"}', values: 0+90x32}
+      - {series: 'ids_unread_packets_total{wrapper="UDP port 9999",instance="sound"}', values: 0+9x32}
+      - {series: 'ids_packets_total{instance="faulty"}', values: 0+100x32}
+      - {series: 'ids_packets_total{instance="sound"}', values: 0+100x32}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsMirrorUnreadable",alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]

@@ -33,10 +33,7 @@ TRAFFIC = {
 }
 
 
-@pytest.mark.parametrize("verdict", TRAFFIC)
-def test_a_mirror_ports_faults_are_named(pair, tmp_path, verdict):
-    frames = [bytes(frame) for frame in TRAFFIC[verdict]]
-
+def traffic_finding(pair, tmp_path, frames):
     def send():
         eventually(lambda: "promiscuity 1" in pair.server.show("eth0"), 600)
         pair.send_frames(frames)
@@ -46,6 +43,12 @@ def test_a_mirror_ports_faults_are_named(pair, tmp_path, verdict):
         findings = list(checkup(Options(interfaces=("eth0",), state_dir=str(tmp_path)), seconds=2))
     sender.join()
     (traffic,) = (finding for finding in findings if finding.subject == "traffic")
+    return traffic
+
+
+@pytest.mark.parametrize("verdict", TRAFFIC)
+def test_a_mirror_ports_faults_are_named(pair, tmp_path, verdict):
+    traffic = traffic_finding(pair, tmp_path, [bytes(frame) for frame in TRAFFIC[verdict]])
     assert verdict in traffic.text
     assert traffic.level == ("ok" if verdict == "gave" else "warning")
 
@@ -81,3 +84,13 @@ def test_an_offload_that_merges_packets_is_named(pair, tmp_path, need):
         subprocess.run(["ethtool", "-K", "eth0", "gro", "on"], check=True)
         findings = list(checkup(Options(interfaces=("eth0",), state_dir=str(tmp_path)), seconds=0))
     assert any("`ethtool -K eth0 gro off`" in finding.text for finding in findings)
+
+
+def test_an_unreadable_wrapper_is_named_by_check_the_log_and_a_metric(pair, tmp_path):
+    frames = [bytes(LINK / THERE / UDP(sport=5_000, dport=9_999) / (b"\7" + bytes(frame))) for frame in BOTH_WAYS * 2]
+    with Daemon(pair.server, tmp_path, capture={"filter": "udp"}) as daemon:
+        pair.send_frames(frames)
+        eventually(lambda: "cannot be read (UDP port 9999)" in daemon.log)
+        assert daemon.metric("ids_unread_packets_total", wrapper="UDP port 9999") == len(frames)
+        daemon.stop()
+    assert "cannot be read (UDP port 9999)" in traffic_finding(pair, tmp_path, frames).text

@@ -188,7 +188,7 @@ def test_nothing_is_compiled_or_loaded_once_capture_is_open(office_capture, tmp_
     program = """
 import gc, sys, numba
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.heads import decoder_for
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.config import Config
 from ids_daemon.service.prepare import prepare_engine
 from ids_daemon.service.sensor import Sensor
@@ -197,10 +197,9 @@ def compiled():
     kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
     return {(each.py_func.__name__, str(types)) for each in kernels for types in each.signatures}
 
-config, capture = Config(state_dir=sys.argv[2]), CaptureFile(sys.argv[1], 500)
+config, capture = Config(state_dir=sys.argv[2]), CaptureFile(sys.argv[1], Decoder(500, kept_payload=0))
 engine = prepare_engine(config)
 before = compiled()
-capture.new_decoder = lambda size: decoder_for(0, size)
 sensor = Sensor(config, engine, str)
 for batch in capture:
     sensor.process(batch)
@@ -272,3 +271,25 @@ def test_the_store_catches_up_with_an_attack_that_stopped_and_no_event_is_added(
         pair.scan(ports=1_000)
         eventually(lambda: stored()["ports"] > 900, 15)
         assert stored()["status"] == "updated" and len(daemon.events()) == 1
+
+
+@pytest.mark.parametrize("flows", [{}, {"separate_vlans": True}])
+def test_on_any_a_scan_through_a_vxlan_endpoint_is_one_incident(pair, tmp_path, flows):
+    for host, near, far, inner in ((pair.client, CLIENT, SERVER, 1), (pair.server, SERVER, CLIENT, 2)):
+        host.ip(f"link add vx0 type vxlan id 7 local {near} remote {far} dstport 4789", "link set vx0 up")
+        host.ip(f"address add 198.19.0.{inner}/24 dev vx0")
+    with Daemon(pair.server, tmp_path, capture={"interfaces": ["any"]}, flows=flows) as daemon:
+        pair.scan("198.19.0.1", target="198.19.0.2")
+        daemon.stop()
+    (closed,) = (event["ids"] for event in daemon.events() if event["ids"]["status"] == "closed")
+    assert (closed["class"], closed["ports"]) == ("scan", 300)
+    assert closed["packets"] < 320  # A busy machine can delay a copy for longer than a mirror would.
+
+
+def test_reloads_leave_memory_flat(pair, tmp_path):
+    with Daemon(pair.server, tmp_path) as daemon:
+        sizes = []
+        for _ in range(2):
+            assert all(daemon.reload() for _ in range(12))
+            sizes.append(daemon.metric("ids_process_resident_memory_bytes"))
+    assert sizes[1] - sizes[0] < 30 << 20

@@ -7,9 +7,12 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
+from scapy.layers.inet import IP, UDP
+from scapy.layers.l2 import Ether
 
 from ids_daemon.files import packaged
-from tests.rig import CLIENT, METRICS_PORT, Daemon, eventually, fetch
+from tests.rig import CLIENT, METRICS_PORT, SERVER, Daemon, eventually, fetch
+from tests.traffic import MACS, udp
 
 RULES = packaged("config/prometheus-rules.yaml")
 RULE_TESTS = Path(__file__).with_name("prometheus-rules-test.yaml")
@@ -46,6 +49,8 @@ def test_prometheus_scrapes_the_daemon_and_every_dashboard_query_has_data(pair, 
     try:
         with Daemon(pair.server, tmp_path) as daemon:
             pair.scan()
+            wrapped = IP(src=CLIENT, dst=SERVER) / UDP(sport=5_000, dport=9_999) / (b"\7" + udp(0).ip())
+            pair.send_frames([Ether(MACS + b"\x08\0") / wrapped])
             daemon.alert_for(CLIENT)
             exposition = daemon.get("/metrics")[1]
             subprocess.run(["promtool", "check", "metrics"], input=exposition, text=True, check=True)

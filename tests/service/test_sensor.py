@@ -2,8 +2,8 @@ from contextlib import closing
 
 import pytest
 
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.heads import decoder_for
 from ids_daemon.capture.records import SECOND
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
@@ -28,8 +28,7 @@ def new_sensor(folder):
 
 
 def test_overload_sheds_evidence_and_flow_events_but_no_alert(office_capture, tmp_path):
-    sensor, capture = new_sensor(tmp_path), CaptureFile(str(office_capture))
-    capture.new_decoder = lambda size: decoder_for(0, size)
+    sensor, capture = new_sensor(tmp_path), CaptureFile(str(office_capture), Decoder(kept_payload=0))
     for batch in capture:
         sensor.process(batch, overloaded=True)
     sensor.finish()

@@ -10,6 +10,7 @@ from scapy.layers.l2 import GRE
 from scapy.layers.vxlan import VXLAN
 from scapy.utils import PcapReader
 
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.capture.file import CaptureFile
 from ids_daemon.capture.records import LATER_FRAGMENT, REAL, SECOND, SKIP_REASONS, Tally, ip_address
 
@@ -55,7 +56,7 @@ def compare(name, limit=None):
     """How many frames agree, and how many differ in each way."""
     outcomes = Counter()
     with PcapReader(name) as reader:
-        records = _by_frame(CaptureFile(name, batch_packets=1))
+        records = _by_frame(CaptureFile(name, Decoder(1)))
         for frame, record in islice(zip(reader, records, strict=True), limit):
             expected = theirs(frame)
             if isinstance(record, Tally):

@@ -28,13 +28,12 @@ from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6, IPv6ExtHdrFragment, IPv6
 from scapy.layers.sctp import SCTP
 from scapy.utils import RawPcapReader
 
-from ids_daemon.capture.decode import _decode_frames
-from ids_daemon.capture.fragments import new_datagrams
+from ids_daemon.capture.decode import _ALSO_COUNTED, Decoder, _decode_frames
 from ids_daemon.capture.framing import DamagedCaptureError
 from ids_daemon.capture.links import SUPPORTED_LINKTYPES
 from ids_daemon.capture.pcap import Pcap
 from ids_daemon.capture.pcapng import MAGIC, Pcapng
-from ids_daemon.capture.records import FRAME, PACKET, REAL, SECOND, SKIP_REASONS, Batch, Tally
+from ids_daemon.capture.records import FRAME, REAL, SECOND, SKIP_REASONS, Batch
 from ids_daemon.errors import UserError
 from ids_daemon.features.definition import Feature
 from ids_daemon.features.meter import Meter
@@ -45,7 +44,7 @@ from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.file import load_model, model_bytes
 from ids_daemon.model.scorer import Scorer
 from ids_daemon.training.fitting import train_model
-from tests.capture.wrappers import WRAPPERS
+from tests.capture.wrappers import WRAPPERS, ethernet, in_udp
 from tests.traffic import CLIENT, EPOCH, SERVER, block, capture, connection, pcap, pcapng, udp
 
 ROUND = 20_000
@@ -80,9 +79,9 @@ def mutated(original):
 
 
 @numba.njit
-def _decode_mutants(pool, bounds, links, all_links, now, datagrams, packets, tallies):
-    frames, count = np.zeros(1, FRAME), 0
-    for _ in range(len(packets) // 2):
+def _decode_mutants(pool, bounds, links, all_links, now, state, output, size):
+    frames, count, both = np.zeros(1, FRAME), 0, 0
+    for _ in range(size):
         pick = np.random.randint(len(links))
         data = mutated(pool[bounds[pick] : bounds[pick + 1]])
         now += np.random.randint(-2_000, 10_000)
@@ -90,8 +89,9 @@ def _decode_mutants(pool, bounds, links, all_links, now, datagrams, packets, tal
         frames[0]["captured"] = len(data)
         frames[0]["wire_bytes"] = len(data) if np.random.randint(4) else np.random.randint(1 << 17)
         frames[0]["link"] = links[pick] if np.random.randint(20) else all_links[np.random.randint(len(all_links))]
-        count = _decode_frames(data, frames, datagrams, packets, count, tallies)
-    return count, now
+        count = _decode_frames(data, frames, state, output, count)
+        both += state.scratch[_ALSO_COUNTED]["wire_bytes"] > 0
+    return count, now, both
 
 
 def _seed_frames(names):
@@ -101,6 +101,7 @@ def _seed_frames(names):
     packets += [*fragment(v4 / UDP() / bytes(20), 16), v6 / IPv6ExtHdrHopByHop() / UDP()]
     packets += fragment6(v6 / IPv6ExtHdrFragment(id=1) / UDP() / bytes(40), 72)
     frames = [(link, bytes(wrap(bytes(packet)))) for link, wrap in WRAPPERS.values() for packet in packets]
+    frames += [(1, bytes(in_udp(9_999, bytes(5) + ethernet(bytes(packet))))) for packet in packets]
     for name in names:
         with RawPcapReader(name) as reader:
             for frame, about in islice(reader, 30):
@@ -121,7 +122,7 @@ def fuzz_frames(count, names):
         Meter(name, FlowSettings(capacity=256, window_capacity=256, drop_duplicates=bool(number % 2)))
         for number, name in enumerate(FEATURE_SETS)
     ]
-    datagrams, now, in_flows = new_datagrams(), EPOCH, Counter()
+    decoder, now, in_flows, counted_twice = Decoder(ROUND), EPOCH, Counter(), 0
 
     def check(meter, steps):
         for rows in steps:
@@ -129,16 +130,16 @@ def fuzz_frames(count, names):
             in_flows[meter] += rows.looks["packets"][rows.looks["event"] & FINAL != 0].sum()
 
     for size in _rounds(count):
-        packets, tallies = np.zeros(2 * size, PACKET), np.zeros(len(Tally), np.int64)
-        records, now = _decode_mutants(*corpus, now + SECOND, datagrams, packets, tallies)
-        packets = packets[:records]
-        assert np.count_nonzero(packets["kind"] == REAL) + tallies[list(SKIP_REASONS)].sum() == size
+        decoder._count, now, both = _decode_mutants(*corpus, now + SECOND, decoder._state, decoder._output, size)
+        packets, tallies, *_ = decoder.take()
+        counted_twice += both
+        assert np.count_nonzero(packets["kind"] == REAL) + tallies[list(SKIP_REASONS)].sum() == size + both
         assert (packets["payload"] >= 0).all()
         for meter in meters:
             check(meter, meter.measure(Batch(packets.copy(), tallies)))
     for meter in meters:
         check(meter, meter.finish())
-        assert in_flows[meter] + meter.skipped().total() == count
+        assert in_flows[meter] + meter.skipped().total() == count + counted_twice
     return Counter(decoded=int(in_flows[meters[0]])) + meters[0].skipped()
 
 

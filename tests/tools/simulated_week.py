@@ -32,7 +32,7 @@ DAEMON_PATH = """
 import io, json, struct, sys
 from pathlib import Path
 from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.heads import decoder_for
+from ids_daemon.capture.decode import Decoder
 from ids_daemon.service.options import Options
 from ids_daemon.service.prepare import prepare_engine
 from ids_daemon.service.sensor import Sensor
@@ -40,8 +40,8 @@ from ids_daemon.service.sensor import Sensor
 config = Options(Path("config.yaml"), ("lo",), state_dir="daemon").config()
 sensor = Sensor(config, prepare_engine(config), str)
 while size := sys.stdin.buffer.read(8):
-    piece = CaptureFile("-", stream=io.BufferedReader(io.BytesIO(sys.stdin.buffer.read(*struct.unpack("Q", size)))))
-    piece.new_decoder = lambda packets: decoder_for(0, packets)
+    content = io.BytesIO(sys.stdin.buffer.read(*struct.unpack("Q", size)))
+    piece = CaptureFile("-", Decoder(kept_payload=0), io.BufferedReader(content))
     for batch in piece:
         sensor.process(batch)
 sensor.finish()

@@ -1,14 +1,15 @@
 """What changes from one model to another: on a site's traffic, and on built-in attacks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from ids_daemon import simulation as scenarios
-from ids_daemon.capture.records import Batch, ip_address
+from ids_daemon.capture.records import ip_address
+from ids_daemon.capture.rotation import Capture
 from ids_daemon.config import Config
 from ids_daemon.detect.incident import Incident
 from ids_daemon.detect.judge import Judge
@@ -55,12 +56,13 @@ def difference(before: Iterable[Raised], after: Iterable[Raised]) -> Difference:
     return Difference(gained, lost, len(old.keys() & new.keys()))
 
 
-def raised_in_captures(
-    model: Model, config: Config, names: Sequence[str], read: Callable[[str], Iterable[Batch]]
-) -> list[Raised]:
+def raised_in_captures(model: Model, config: Config, captures: Iterable[Capture]) -> list[Raised]:
     engine = Engine(model, config.flows, config.detection)
     return [
-        _raised(incident, name) for name in names for incident in engine.run(read(name)) if incident.status == "closed"
+        _raised(incident, capture.name_at(incident.last))
+        for capture in captures
+        for incident in engine.run(capture)
+        if incident.status == "closed"
     ]
 
 
