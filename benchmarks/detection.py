@@ -14,12 +14,13 @@ import numpy as np
 from checks import LAB_LABELS, Checks, run_checks
 
 from ids_daemon import simulation
-from ids_daemon.capture.records import PRIVATE_NETWORKS, REAL, SECOND, SYN
-from ids_daemon.detect.settings import DetectionSettings, Network
+from ids_daemon.addresses import PRIVATE_NETWORKS
+from ids_daemon.config import DetectionSettings, Network
+from ids_daemon.decode.records import REAL, SECOND, SYN
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor_flow
-from ids_daemon.model.classes import LOWEST_SEVERITY
 from ids_daemon.model.file import Model, load_model
+from ids_daemon.model.manifest import LOWEST_SEVERITY
 from ids_daemon.training.captures.evaluation import Outcome, describe, replay_all, summarise
 from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.labelled import LabelledTraffic, from_scenario

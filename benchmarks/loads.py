@@ -23,7 +23,7 @@ class Loads:
 
     def joined(self) -> Path:
         """The public Ethernet captures end to end. Argus reads one link type in a file."""
-        from ids_daemon.capture.file import CaptureFile
+        from ids_daemon.sources.file import CaptureFile
 
         path = self.folder / "joined.pcap"
         if not path.exists():

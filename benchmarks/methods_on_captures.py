@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 from threadpoolctl import threadpool_limits
 
-from ids_daemon.capture.file import CaptureFile
 from ids_daemon.engine import Engine
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
+from ids_daemon.model.manifest import NORMAL
+from ids_daemon.sources.file import CaptureFile
 from ids_daemon.training.benchmark.plan import CLAIMS
 from ids_daemon.training.captures.evaluation import replay_all, summarise
 from ids_daemon.training.captures.label_table import read_label_tables

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 from checks import LAB_LABELS, Checks, run_checks
 
-from ids_daemon.capture.records import SECOND, Batch
 from ids_daemon.config import Config
-from ids_daemon.detect.incident import Incident
+from ids_daemon.decode.records import SECOND, Batch
 from ids_daemon.engine import Engine
+from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model, load_model
 from ids_daemon.simulation import attack, merge, office, shifted
 from ids_daemon.training.captures.evaluation import replay_all, summarise

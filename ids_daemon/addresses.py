@@ -1,18 +1,32 @@
-"""Sets of addresses, as sorted ranges, so that a look-up among thousands of networks stays cheap."""
+"""IP addresses as records hold them, in two uint64 halves, and sets of them as sorted ranges."""
 
 import ipaddress
 from collections.abc import Iterable
 
 import numpy as np
 
-from ids_daemon.capture.records import PRIVATE_NETWORKS, address_halves, ip_address
-from ids_daemon.jit import inlined
-
 FIRST, LAST = range(2)
+IPV4_PREFIX = 0xFFFF << 32
+PRIVATE_NETWORKS = [
+    ipaddress.ip_network(text)
+    for text in (
+        *("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "169.254.0.0/16", "127.0.0.0/8"),
+        *("fc00::/7", "fe80::/10", "::1/128"),
+    )
+]
+
+
+def address_of(halves: np.ndarray) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    address = ipaddress.IPv6Address(int(halves[0]) << 64 | int(halves[1]))
+    return address.ipv4_mapped or address
+
+
+def address_halves(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> tuple[int, int]:
+    return divmod(int(address) | (IPV4_PREFIX if address.version == 4 else 0), 1 << 64)
 
 
 class AddressSet:
-    """An address is two uint64 halves, as in a packet record."""
+    """A look-up among thousands of networks is one binary search."""
 
     def __init__(self, first: np.ndarray, last: np.ndarray) -> None:
         """From the first and last address of each range. The ranges may overlap and come in any order."""
@@ -46,7 +60,7 @@ class AddressSet:
         """Each range as one address, or as `FIRST-LAST`."""
         single = (self._first == self._last).tolist()
         return [
-            str(ip_address(first)) if one else f"{ip_address(first)}-{ip_address(last)}"
+            str(address_of(first)) if one else f"{address_of(first)}-{address_of(last)}"
             for (first, last), one in zip(self.ranges, single, strict=True)
         ]
 
@@ -60,19 +74,6 @@ class AddressSet:
 
     def __contains__(self, address: str) -> bool:
         return bool(self.contains(np.array(address_halves(ipaddress.ip_address(address)), np.uint64))[0])
-
-
-@inlined
-def in_ranges(ranges: np.ndarray, address: np.ndarray) -> bool:
-    """Whether the `ranges` of an AddressSet hold the address."""
-    wanted, low, high = (address[0], address[1]), 0, len(ranges)
-    while low < high:
-        middle = (low + high) // 2
-        if (ranges[middle, LAST, 0], ranges[middle, LAST, 1]) < wanted:
-            low = middle + 1
-        else:
-            high = middle
-    return low < len(ranges) and (ranges[low, FIRST, 0], ranges[low, FIRST, 1]) <= wanted
 
 
 def _sortable(halves: np.ndarray) -> np.ndarray:

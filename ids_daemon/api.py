@@ -8,14 +8,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ids_daemon.cli.captures import Captures
-from ids_daemon.config import Config
-from ids_daemon.detect.incident import Incident
+from ids_daemon.app.export import flow_frames
+from ids_daemon.config import Config, FlowSettings
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
-from ids_daemon.features.meter import Meter
-from ids_daemon.features.sets import feature_set_named
-from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.features.meter import Meter, feature_set_named
+from ids_daemon.incidents.incident import Incident
 from ids_daemon.methods.clusterers import (
     AntColonyCentroids,
     DensityCentroids,
@@ -33,8 +31,9 @@ from ids_daemon.methods.reducers import CappedSampler, CopyRemover, PearsonReduc
 from ids_daemon.methods.selectors import BatCfsSelector, FeatureRemovalSelector, WindowDmiSelector
 from ids_daemon.methods.trees import C45Classifier, ForestPAClassifier
 from ids_daemon.model.file import Model, load_model, save_model
-from ids_daemon.model.scorer import Scorer, Verdicts
-from ids_daemon.output.export import flow_frames
+from ids_daemon.model.scorer import Predictions as Verdicts
+from ids_daemon.model.scorer import Scorer
+from ids_daemon.sources.captures import Captures
 from ids_daemon.training.fitting import train_model
 from ids_daemon.training.sources import training_rows
 

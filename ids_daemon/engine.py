@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ids_daemon.addresses import AddressSet
-from ids_daemon.capture.records import Batch
-from ids_daemon.detect.detector import Detector
-from ids_daemon.detect.incident import Incident
-from ids_daemon.detect.settings import DetectionSettings
+from ids_daemon.config import DetectionSettings, FlowSettings
+from ids_daemon.decode.records import Batch
 from ids_daemon.errors import UserError
 from ids_daemon.features.extractor import Rows
-from ids_daemon.features.meter import Meter
-from ids_daemon.features.sets import FEATURE_SETS
-from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.features.meter import FEATURE_SETS, Meter
+from ids_daemon.incidents.detector import Detector
+from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
 
 EVICTION_WARNINGS = {

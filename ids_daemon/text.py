@@ -1,5 +1,9 @@
 """Text for people."""
 
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
 
 def printable(text: str) -> str:
     """Escape what a terminal would act on, and what is not valid Unicode."""
@@ -17,3 +21,11 @@ def duration(seconds: float) -> str:
     if seconds >= 10:
         return f"{seconds:.0f} s"
     return f"{seconds:.2g} s" if seconds >= 0.1 else f"{max(seconds * 1000, 1):.0f} ms"
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def utc(microseconds: int) -> str:
+    return f"{moment(microseconds):%Y-%m-%d %H:%M:%S} UTC"

@@ -13,9 +13,8 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from ids_daemon.model.classes import class_spec
 from ids_daemon.model.file import Model, save_model
-from ids_daemon.model.manifest import Card
+from ids_daemon.model.manifest import Card, class_spec
 from ids_daemon.training.captures.evaluation import evaluate_captures
 from ids_daemon.training.evaluation import HEADLINES, evaluate_dataset
 from ids_daemon.training.fitting import train_model

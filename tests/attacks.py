@@ -4,10 +4,9 @@ import random
 from functools import cache
 from ipaddress import ip_address
 
-from ids_daemon.capture.records import ICMP, SECOND
-from ids_daemon.detect.settings import DetectionSettings
+from ids_daemon.config import DetectionSettings, FlowSettings
+from ids_daemon.decode.records import ICMP, SECOND
 from ids_daemon.engine import Engine
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.model.file import load_model
 from tests.traffic import Packet, capture, conversation, pcap, udp
 
@@ -33,8 +32,8 @@ def sweep(hosts=30, gap=0.02, **changes):
 
 
 def strangers(count):
-    dice = random.Random(2)
-    return [str(ip_address(dice.randrange(11 << 24, 99 << 24))) for _ in range(count)]
+    rng = random.Random(2)
+    return [str(ip_address(rng.randrange(11 << 24, 99 << 24))) for _ in range(count)]
 
 
 def forged_flood(packets=5_000, rate=5_000, start=0, dst=VICTIM):

@@ -5,10 +5,10 @@ from functools import cache
 
 import jsonschema
 
-from ids_daemon.capture.records import SECOND, TCP
-from ids_daemon.detect.incident import Incident, SampleFlow, Source, Victim
+from ids_daemon.decode.records import SECOND, TCP
 from ids_daemon.files import packaged
-from ids_daemon.output.notice import Notice
+from ids_daemon.incidents.incident import Incident, LeadFlow, Source, Victim
+from ids_daemon.store.notice import Notice
 
 START = 1_700_000_000 * SECOND  # 2023-11-14 22:13:20 UTC.
 HOSTILE = "<script>alert(1)</script>\"'&\x1b[31m\u202e\n"
@@ -31,7 +31,7 @@ def notice(number=1, source="192.0.2.1", origin=None, evidence=None, **changes):
         "origin": "unproven",
         "explanation": "300 ports of one host",
         "model": "default@000000000000",
-        "flow": SampleFlow(source, 40_000, "198.51.100.2", 80, TCP, 0, 0, 0, start),
+        "flow": LeadFlow(source, 40_000, "198.51.100.2", 80, TCP, 0, 0, 0, start),
         **dict.fromkeys(("flows", "packets", "failed_flows", "ports"), 300),
         **{"payload_bytes": 0, "handshakes": 0, "sources": 1, "victims": 1},
         "top_sources": [Source(source, 300, 300, False)],

@@ -5,8 +5,8 @@ import numba
 import numpy as np
 import pytest
 
-from ids_daemon.addresses import AddressSet, in_ranges
-from ids_daemon.capture.records import address_halves
+from ids_daemon.addresses import AddressSet, address_halves
+from ids_daemon.lookup import in_ranges
 
 
 @numba.njit

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from ids_daemon.capture import decode
+from ids_daemon.decode import decoder as decode
 from tests.traffic import capture, connection, pcap
 
 # It needs one small kernel, which compiles in a second.
-FIRST_TIME = "from ids_daemon.capture.file import CaptureFile; print(CaptureFile('a.pcap').first_time())"
+FIRST_TIME = "from ids_daemon.sources.file import CaptureFile; print(CaptureFile('a.pcap').first_time())"
 VERBOSE = "import logging; logging.basicConfig(level='INFO'); "
 
 
@@ -70,7 +70,7 @@ def test_a_user_id_without_an_account_can_read_a_capture(run, need):
 @pytest.mark.parametrize("module", ["codegen.JITCodeLibrary", "serialize.dumps"])
 def test_a_missing_hook_is_left_out(run, module):
     hide = f"import numba; from ids_daemon import files; kept = numba.core.{module}; del numba.core.{module}; "
-    run(hide + f"import ids_daemon.capture.file; numba.core.{module} = kept; ")
+    run(hide + f"import ids_daemon.sources.file; numba.core.{module} = kept; ")
 
 
 @pytest.mark.parametrize("error", [EOFError, OSError])

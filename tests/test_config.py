@@ -4,8 +4,7 @@ import msgspec
 import pytest
 import yaml
 
-from ids_daemon.config import Config, load_config
-from ids_daemon.detect.settings import Network
+from ids_daemon.config import Config, Network, load_config
 from ids_daemon.errors import UserError
 from ids_daemon.files import packaged
 

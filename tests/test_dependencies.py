@@ -14,7 +14,7 @@ from tests.rig import CLIENT, Daemon
 PROJECT = Path(__file__).parents[1]
 TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
 HEAVY = {"distributed", "joblib", "matplotlib", "pandas", "polars", "pyshark", "skfuzzy", "sklearn"}
-LINUX_ONLY = {f"ids_daemon.{name}" for name in ("capture.bpf", "capture.live", "capture.ring", "service.daemon")}
+LINUX_ONLY = {f"ids_daemon.{name}" for name in ("sources.live", "sources.ring", "daemon.daemon")}
 
 
 def imported(log):
@@ -45,7 +45,7 @@ def test_the_daemon_loads_no_heavy_library(pair, tmp_path):
         daemon.alert_for(CLIENT)
         assert daemon.reload()
         daemon.stop()
-    assert imported(daemon.log) >= LINUX_ONLY - {"ids_daemon.capture.bpf"} and not imported(daemon.log) & HEAVY
+    assert imported(daemon.log) >= LINUX_ONLY and not imported(daemon.log) & HEAVY
 
 
 @pytest.mark.parametrize("line", ["replay --sample --report page --state-dir state", "train table -o model"])

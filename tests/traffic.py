@@ -8,12 +8,12 @@ from ipaddress import ip_address
 import numpy as np
 import polars as pl
 
-from ids_daemon.capture.decode import Decoder
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.records import ICMP, PACKET, SECOND, TCP, UDP, Tally
+from ids_daemon.app.export import flow_frames
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.records import ICMP, PACKET, SECOND, TCP, UDP, FrameCount
 from ids_daemon.features.meter import Meter
-from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.output.export import flow_frames
+from ids_daemon.sources.file import CaptureFile
 
 EPOCH = 1_499_275_800 * SECOND  # 2017-07-05 17:30 UTC.
 CLIENT, SERVER = "192.0.2.1", "192.0.2.2"
@@ -125,7 +125,7 @@ def decoded(batches):
     """All the records, and the tallies."""
     batches = list(batches)
     packets = np.concatenate([np.empty(0, PACKET), *(batch.packets for batch in batches)])
-    return packets, sum((batch.tallies for batch in batches), np.zeros(len(Tally), np.int64))
+    return packets, sum((batch.frame_counts for batch in batches), np.zeros(len(FrameCount), np.int64))
 
 
 def measure(content, features="cic", batch_packets=1_024, seed=1, **settings):

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from ids_daemon.cli.options import require_distinct
-from ids_daemon.cli.parallel import job_options, spread
+from ids_daemon.cli.options import job_options, require_distinct
 from ids_daemon.errors import UserError
+from ids_daemon.parallel import spread
 from ids_daemon.text import printable
 
 _TABLE = click.Path(path_type=Path)

@@ -28,16 +28,16 @@ def command(seconds: float, **given: Any) -> None:
     Without -c it tests the installed service's config, if there is one. It sends no alert.
     """
     from ids_daemon.config import INSTALLED_CONFIG, installed_config
-    from ids_daemon.service.checkup import checkup
-    from ids_daemon.service.options import Options
-    from ids_daemon.service.state import SERVICE_LOGS
+    from ids_daemon.daemon.checkup import checkup
+    from ids_daemon.daemon.options import Options
+    from ids_daemon.store.state import SERVICE_LOGS
 
     given["config_path"], errors = given["config_path"] or installed_config(), 0
     if given["config_path"] == INSTALLED_CONFIG and SERVICE_LOGS.is_dir():
         os.environ.setdefault("LOGS_DIRECTORY", str(SERVICE_LOGS))  # As systemd tells the service.
-    for finding in checkup(Options(**given), seconds):
-        level = click.style(f"{finding.level:8}", _COLOURS[finding.level])
-        click.echo(f"{level}{finding.subject:11} {printable(finding.text)}")
-        errors += finding.level == "error"
+    for result in checkup(Options(**given), seconds):
+        level = click.style(f"{result.level:8}", _COLOURS[result.level])
+        click.echo(f"{level}{result.subject:11} {printable(result.text)}")
+        errors += result.level == "error"
     if errors:
         raise UserError(f"{counted(errors, 'check')} failed; the lines marked `error` say what to do")

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from ids_daemon.cli.options import require_distinct
-from ids_daemon.cli.progress import progress_bar
+from ids_daemon.progress import progress_bar
 
 
 @click.command(

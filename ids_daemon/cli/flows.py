@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ids_daemon.cli.grouping import continuous_option, require_one_grouping, separate_option
+from ids_daemon.cli.options import continuous_option, require_one_grouping, separate_option
 from ids_daemon.text import counted
 
 log = logging.getLogger(__name__)
@@ -32,12 +32,12 @@ def command(
     require_one_grouping(continuous, separate)
     from itertools import chain
 
-    from ids_daemon.cli.captures import Captures
+    from ids_daemon.app.export import flow_frames, write_flows
     from ids_daemon.config import load_config
     from ids_daemon.engine import EVICTION_WARNINGS
     from ids_daemon.features.meter import Meter
     from ids_daemon.files import whole_output
-    from ids_daemon.output.export import flow_frames, write_flows
+    from ids_daemon.sources.captures import Captures
 
     signal.siginterrupt(signal.SIGINT, True)  # Importing polars makes a read that waits ignore Ctrl-C.
     config = load_config(config_path)

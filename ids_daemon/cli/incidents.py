@@ -14,9 +14,8 @@ from ids_daemon.cli.options import Command, state_of, state_options
 from ids_daemon.errors import UserError
 
 if TYPE_CHECKING:
-    from ids_daemon.output.notice import Notice
-    from ids_daemon.output.query import Query
-    from ids_daemon.output.store import IncidentStore
+    from ids_daemon.store.incidents import IncidentStore, Query
+    from ids_daemon.store.notice import Notice
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _MEANT = dict.fromkeys(("no", "fp", "normal", "benign", "false-positive"), "false") | {"yes": "true", "tp": "true"}
@@ -83,7 +82,7 @@ def command() -> None:
 @_as_json
 def list_incidents(config_path: Path | None, state_dir: str | None, as_json: bool, **filters: Any) -> None:
     """Print the latest incidents, in order of time."""
-    from ids_daemon.output.table import incident_table
+    from ids_daemon.sinks.table import incident_table
 
     store, query = open_store(config_path, state_dir), _query(**filters)
     notices = store.find(query)
@@ -104,7 +103,7 @@ def list_incidents(config_path: Path | None, state_dir: str | None, as_json: boo
 @_as_json
 def show(incident_id: str, config_path: Path | None, state_dir: str | None, as_json: bool) -> None:
     """Print all that is known of one incident. The start of its id is enough."""
-    from ids_daemon.output.table import incident_details
+    from ids_daemon.sinks.table import incident_details
 
     store = open_store(config_path, state_dir)
     notice = store.one(incident_id)
@@ -123,7 +122,7 @@ def inspect(
     incident_id: str, config_path: Path | None, state_dir: str | None, display_filter: str | None, verbose: bool
 ) -> None:
     """Dissect an incident's evidence. Needs pyshark and tshark."""
-    from ids_daemon.output.dissect import dissect
+    from ids_daemon.app.dissect import dissect
 
     store = open_store(config_path, state_dir)
     if not (pcap := store.evidence(store.one(incident_id).incident.incident_id)):
@@ -138,8 +137,8 @@ def inspect(
 @_filters(limit=2_000)
 def report(output: str, config_path: Path | None, state_dir: str | None, **filters: Any) -> None:
     """Write one self-contained HTML page with a timeline, the hosts involved and each explanation."""
+    from ids_daemon.app.report import report_page
     from ids_daemon.files import whole_output
-    from ids_daemon.output.report import report_page
 
     store, query = open_store(config_path, state_dir), _query(**filters)
     if Path(output).exists() and Path(output).samefile(store.path):
@@ -156,10 +155,10 @@ def report(output: str, config_path: Path | None, state_dir: str | None, **filte
 @state_options
 def mark(incident_id: str, said: str, new_class: bool, config_path: Path | None, state_dir: str | None) -> None:
     """Say that an incident was false, true, or of another class. The next `learn` follows that."""
-    from ids_daemon.detect.silence import HEADROOM
-    from ids_daemon.model.verdict import FALSE, TRUE
-    from ids_daemon.output.scope import scope_lines
-    from ids_daemon.service.verdicts import known_classes, save_verdict, verdict_on
+    from ids_daemon.app.scope import scope_lines
+    from ids_daemon.incidents.suppression import HEADROOM
+    from ids_daemon.model.site import FALSE, TRUE
+    from ids_daemon.store.verdicts import known_classes, save_verdict, verdict_on
     from ids_daemon.text import printable
 
     said = said.strip().lower()
@@ -192,7 +191,7 @@ def _known_word(said: str, words: list[str]) -> str:
 
 
 def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStore":
-    from ids_daemon.output.store import IncidentStore
+    from ids_daemon.store.incidents import IncidentStore
 
     store = IncidentStore(state_of(config_path, state_dir)[1].path)
     click.get_current_context().call_on_close(store.close)
@@ -200,14 +199,14 @@ def open_store(config_path: Path | None, state_dir: str | None) -> "IncidentStor
 
 
 def _query(severity: str | None, limit: int, **filters: Any) -> "Query":
-    from ids_daemon.output.query import Query
-    from ids_daemon.output.settings import SEVERITIES
+    from ids_daemon.config import SEVERITIES
+    from ids_daemon.store.incidents import Query
 
     return Query(severity=SEVERITIES[severity] if severity else None, limit=limit or None, **filters)
 
 
 def _print_json(store: "IncidentStore", notice: "Notice") -> None:
-    from ids_daemon.output.eve import event_line, incident_event
+    from ids_daemon.sinks.eve import event_line, incident_event
     from ids_daemon.text import printable
 
     event = incident_event(notice.incident, notice.origin)

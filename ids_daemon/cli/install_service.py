@@ -15,7 +15,7 @@ def command(interfaces: tuple[str, ...], uninstall: bool) -> None:
     """
     if uninstall and interfaces:
         raise click.UsageError("--uninstall takes no interface")
-    from ids_daemon.service import install
+    from ids_daemon.daemon import install
 
     if uninstall:
         install.uninstall()

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ids_daemon.cli.grouping import separate_option
 from ids_daemon.cli.model_changes import ACTIVE
-from ids_daemon.cli.options import state_of, state_options
-from ids_daemon.cli.progress import progress_bar
+from ids_daemon.cli.options import separate_option, state_of, state_options
 from ids_daemon.errors import UserError
+from ids_daemon.progress import progress_bar
 from ids_daemon.text import counted, duration
 
 if TYPE_CHECKING:
@@ -48,12 +47,12 @@ def command(
 
     The daemon's verdicts and what its model has learned are used too. With captures, that needs --state-dir or -c.
     """
-    from ids_daemon.cli.captures import Captures
     from ids_daemon.files import whole_output
     from ids_daemon.model.file import load_model, model_bytes, shipped_models
     from ids_daemon.model.site import MAX_BUDGET
-    from ids_daemon.output.sample_folder import read_periods
-    from ids_daemon.service.verdicts import narrowed, read_verdicts
+    from ids_daemon.sources.captures import Captures
+    from ids_daemon.store.traffic_sample import read_periods
+    from ids_daemon.store.verdicts import narrowed, read_verdicts
     from ids_daemon.training.site.learn import learn, require_sensor_model, starting_point
     from ids_daemon.training.site.ordinary import sample_captures
 

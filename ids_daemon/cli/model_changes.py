@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ids_daemon.cli.grouping import separate_option
-from ids_daemon.cli.options import json_flag, print_json, state_of, state_options
-from ids_daemon.cli.progress import progress_bar
+from ids_daemon.cli.options import json_flag, print_json, separate_option, state_of, state_options
 from ids_daemon.errors import UserError
+from ids_daemon.progress import progress_bar
 from ids_daemon.text import counted, printable
 
 if TYPE_CHECKING:
     from ids_daemon.config import Config
     from ids_daemon.model.file import Model
-    from ids_daemon.service.state import StateDirectory
+    from ids_daemon.store.state import StateDirectory
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +41,8 @@ def compare(
 
     Both also face built-in attacks. `active` names the daemon's model.
     """
-    from ids_daemon.cli.captures import Captures
-    from ids_daemon.output.sample_folder import read_periods
+    from ids_daemon.sources.captures import Captures
+    from ids_daemon.store.traffic_sample import read_periods
     from ids_daemon.training.site import compare as comparing
 
     if "-" in names:
@@ -87,9 +86,9 @@ def compare(
 @state_options
 def promote(name: str, force: bool, config_path: Path | None, state_dir: str | None) -> None:
     """Make a model the daemon's, without losing a packet or a flow."""
+    from ids_daemon.app import promotion
     from ids_daemon.engine import Engine
     from ids_daemon.model.file import load_model
-    from ids_daemon.service import promotion
     from ids_daemon.training.site.compare import built_in_attacks_found, lost_classes
 
     config, state = _unpinned(config_path, state_dir)
@@ -112,7 +111,7 @@ def promote(name: str, force: bool, config_path: Path | None, state_dir: str | N
 @state_options
 def rollback(config_path: Path | None, state_dir: str | None) -> None:
     """Undo the latest promotion."""
-    from ids_daemon.service.promotion import roll_back
+    from ids_daemon.app.promotion import roll_back
 
     config, state = _unpinned(config_path, state_dir)
     state.require()
@@ -121,8 +120,8 @@ def rollback(config_path: Path | None, state_dir: str | None) -> None:
 
 
 def named_model(name: str, state: "StateDirectory", config: "Config") -> "Model":
+    from ids_daemon.app.promotion import model_in_use
     from ids_daemon.model.file import load_model
-    from ids_daemon.service.promotion import model_in_use
 
     return model_in_use(state, config) if name == ACTIVE else load_model(name)
 
@@ -135,7 +134,7 @@ def _unpinned(config_path: Path | None, state_dir: str | None) -> tuple["Config"
 
 
 def _apply(state: "StateDirectory", config: "Config") -> None:
-    from ids_daemon.service.promotion import model_in_use, tell_daemon
+    from ids_daemon.app.promotion import model_in_use, tell_daemon
 
     model = model_in_use(state, config)
     when = "now runs" if tell_daemon(state, model) else "is not running; at its next start it runs"

@@ -4,9 +4,13 @@ from pathlib import Path
 
 import click
 
-from ids_daemon.cli.grouping import continuous_option, require_one_grouping, separate_option
-from ids_daemon.cli.options import require_distinct
-from ids_daemon.cli.parallel import job_options
+from ids_daemon.cli.options import (
+    continuous_option,
+    job_options,
+    require_distinct,
+    require_one_grouping,
+    separate_option,
+)
 
 
 @click.command(epilog="Example: ids-daemon replay traffic.pcap --eve alerts.json")
@@ -44,7 +48,7 @@ def command(
         raise click.UsageError("name a capture, or try --sample")
     require_one_grouping(continuous, separate)
     require_distinct({"--eve": eve, "--summary": summary, "--report": report})
-    from ids_daemon.cli.replaying import Targets, Work, replay
+    from ids_daemon.app.replay import Targets, Work, replay
     from ids_daemon.config import load_config
     from ids_daemon.files import packaged
 

@@ -10,7 +10,7 @@ from ids_daemon.errors import UserError
 
 
 def _check_interfaces(context: click.Context, option: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
-    from ids_daemon.capture.settings import CaptureSettings
+    from ids_daemon.config import CaptureSettings
 
     try:
         CaptureSettings(interfaces=list(names))
@@ -20,7 +20,7 @@ def _check_interfaces(context: click.Context, option: click.Parameter, names: tu
 
 
 def _check_address(context: click.Context, option: click.Parameter, address: str | None) -> str | None:
-    from ids_daemon.output.settings import host_and_port
+    from ids_daemon.config import host_and_port
 
     try:
         if address is not None:
@@ -66,13 +66,13 @@ def daemon_options(command: Callable[..., None]) -> Callable[..., None]:
 @daemon_options
 def command(**given: Any) -> None:
     """Watch interfaces and report incidents until stopped. SIGHUP reloads the config and model."""
-    from ids_daemon.service.signals import Signals
+    from ids_daemon.daemon.signals import Signals
 
     signals = Signals()
     _require_executable_memory()
 
-    from ids_daemon.service.daemon import run_daemon
-    from ids_daemon.service.options import Options
+    from ids_daemon.daemon.daemon import run_daemon
+    from ids_daemon.daemon.options import Options
 
     run_daemon(Options(**given), signals)
 

@@ -114,7 +114,7 @@ def _report(scenario: "Scenario", output: str) -> None:
 
 
 def _hosts(addresses: "np.ndarray") -> str:
-    from ids_daemon.capture.records import ip_address
+    from ids_daemon.addresses import address_of
 
     others = f" and {counted(len(addresses) - 1, 'other')}" if len(addresses) > 1 else ""
-    return f"{ip_address(addresses[0])}{others}"
+    return f"{address_of(addresses[0])}{others}"

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
-from ids_daemon.cli.parallel import job_options, spread
-from ids_daemon.cli.progress import progress_bar
+from ids_daemon.cli.options import job_options
+from ids_daemon.parallel import spread
+from ids_daemon.progress import progress_bar
 from ids_daemon.text import counted, printable
 
 log = logging.getLogger(__name__)

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import ICMP, ICMP6, SECOND, TCP, Record
-from ids_daemon.features.definition import Columns
-from ids_daemon.features.extractor import RowBuffer, Rows
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import ICMP, ICMP6, SECOND, TCP, Record
+from ids_daemon.features.extractor import Columns, RowBuffer, Rows
 from ids_daemon.flows.record import FINAL, total_packets
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import Step
 from ids_daemon.jit import inlined, kernel, subroutine
 
@@ -134,7 +133,7 @@ class CicExtractor:
 
     def extract(self, step: Step) -> Rows:
         buffer = self._buffer
-        count = _extract(self._statistics, step.packets, step.places, step.looks, buffer.values, buffer.picks)
+        count = _extract(self._statistics, step.packets, step.places, step.updates, buffer.values, buffer.picks)
         return buffer.first(count, step)
 
     def reset(self) -> None:
@@ -146,22 +145,22 @@ def _extract(
     statistics: np.ndarray,
     packets: np.ndarray,
     places: np.ndarray,
-    looks: np.ndarray,
+    updates: np.ndarray,
     rows: np.ndarray,
     picks: np.ndarray,
 ) -> int:
     count = position = 0
-    for number in range(len(looks) + 1):
+    for number in range(len(updates) + 1):
         # A slot can be reused within one step, so packets and looks are processed in the order in which they happened.
-        while position < (looks[number]["position"] if number < len(looks) else len(packets)):
+        while position < (updates[number]["position"] if number < len(updates) else len(packets)):
             if places[position] >= 0:
                 _add_packet(statistics, places[position] >> 1, places[position] & 1, packets[position])
             position += 1
-        if number < len(looks) and looks[number]["event"] & FINAL:
-            record = statistics[looks[number]["slot"]]
-            _describe_flow(looks[number], record, rows[count])
+        if number < len(updates) and updates[number]["event"] & FINAL:
+            record = statistics[updates[number]["slot"]]
+            _describe_flow(updates[number], record, rows[count])
             for direction in range(2):
-                _describe_direction(looks[number], record, direction, rows[count])
+                _describe_direction(updates[number], record, direction, rows[count])
             record["in_use"] = 0
             picks[count] = number
             count += 1
@@ -169,13 +168,13 @@ def _extract(
 
 
 @subroutine
-def _describe_flow(look: Record, record: Record, row: np.ndarray) -> None:
-    client, series = np.int64(look["client"]), record["series"]
-    icmp, duration = look["protocol"] in (ICMP, ICMP6), look["last"] - look["start"]
-    row[_DST_PORT], row[_PROTOCOL] = (0 if icmp else np.int64(look["port"][1 - client])), look["protocol"]
+def _describe_flow(update: Record, record: Record, row: np.ndarray) -> None:
+    client, series = np.int64(update["client"]), record["series"]
+    icmp, duration = update["protocol"] in (ICMP, ICMP6), update["last"] - update["start"]
+    row[_DST_PORT], row[_PROTOCOL] = (0 if icmp else np.int64(update["port"][1 - client])), update["protocol"]
     row[_DURATION] = duration
     row[_BYTE_RATE] = _ratio(series[_ALL_LENGTHS, _TOTAL] * SECOND, duration)
-    row[_PACKET_RATE] = _ratio(total_packets(look) * SECOND, duration)
+    row[_PACKET_RATE] = _ratio(total_packets(update) * SECOND, duration)
     _summarise(series[_ALL_GAPS], _FLOW_GAPS, row)
     _summarise(series[_ALL_LENGTHS], _LENGTH_COLUMNS, row)
     _summarise(series[_ACTIVE], _ACTIVE_COLUMNS, row)
@@ -183,17 +182,17 @@ def _describe_flow(look: Record, record: Record, row: np.ndarray) -> None:
     row[_VARIANCE], row[_AVERAGE_SIZE] = _variance(series[_ALL_LENGTHS]), _mean(series[_ALL_LENGTHS])
     for bit, place in _FLAGS:
         row[place] = record["flag_counts"][0, bit] + record["flag_counts"][1, bit]
-    row[_DOWN_UP] = _ratio(look["packets"][1 - client], look["packets"][client])
-    row[_DATA_PACKETS], row[_SMALLEST_HEADER] = look["data_packets"][client], record["smallest_header"][client]
-    row[_ICMP_CODE] = np.int64(look["icmp_code"]) if icmp else -1
-    row[_ICMP_TYPE] = np.int64(look["port"][client]) if icmp else -1
-    row[_TCP_TIME] = duration + look["earlier_time"] if look["protocol"] == TCP else 0
+    row[_DOWN_UP] = _ratio(update["packets"][1 - client], update["packets"][client])
+    row[_DATA_PACKETS], row[_SMALLEST_HEADER] = update["data_packets"][client], record["smallest_header"][client]
+    row[_ICMP_CODE] = np.int64(update["icmp_code"]) if icmp else -1
+    row[_ICMP_TYPE] = np.int64(update["port"][client]) if icmp else -1
+    row[_TCP_TIME] = duration + update["earlier_time"] if update["protocol"] == TCP else 0
 
 
 @subroutine
-def _describe_direction(look: Record, record: Record, direction: int, row: np.ndarray) -> None:
-    side, series = np.int64(look["client"]) ^ direction, record["series"]
-    packets, payload = look["packets"][side], look["payload"][side]
+def _describe_direction(update: Record, record: Record, direction: int, row: np.ndarray) -> None:
+    side, series = np.int64(update["client"]) ^ direction, record["series"]
+    packets, payload = update["packets"][side], update["payload"][side]
     row[_PACKETS[direction]], row[_BYTES[direction]] = packets, payload
     _summarise(series[_LENGTHS + side], _SIDE_LENGTHS[direction], row)
     row[_SIDE_GAPS[direction][0]] = series[_GAPS + side, _TOTAL]
@@ -201,7 +200,7 @@ def _describe_direction(look: Record, record: Record, direction: int, row: np.nd
     for bit, places in _SIDE_FLAGS:
         row[places[direction]] = record["flag_counts"][side, bit]
     row[_HEADER_BYTES[direction]], row[_WINDOWS[direction]] = record["header_bytes"][side], record["first_window"][side]
-    row[_SIDE_RATES[direction]] = _ratio(packets * SECOND, look["last"] - look["start"])
+    row[_SIDE_RATES[direction]] = _ratio(packets * SECOND, update["last"] - update["start"])
     row[_SEGMENT_SIZES[direction]] = _mean(series[_LENGTHS + side])
     bulk_bytes, bulk_packets, bulk_rate = _BULKS[direction]
     row[bulk_bytes] = _ratio(record["bulk_bytes"][side], record["bulks"][side])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import FIN, ICMP, ICMP6, TCP, UDP, Record
+from ids_daemon.decode.records import FIN, ICMP, ICMP6, TCP, UDP, Record
 from ids_daemon.flows.record import SAW_SYN, SAW_SYN_ACK, established
 from ids_daemon.jit import inlined
 

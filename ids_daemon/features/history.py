@@ -11,24 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.capture.records import SECOND, Record
-from ids_daemon.features.connection import (
-    NO_ERROR,
-    REJECT_ERROR,
-    S1,
-    S3,
-    SYN_ERROR,
-    error_of,
-    service_of,
-    state_of,
-)
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import SECOND, Record
+from ids_daemon.features.connection import NO_ERROR, REJECT_ERROR, S1, S3, SYN_ERROR, error_of, service_of, state_of
 from ids_daemon.features.extractor import RowBuffer, Rows
-from ids_daemon.flows.buckets import claim, new_buckets, set_rank, slots_in
 from ids_daemon.flows.record import FINAL, FIRST
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import Step
-from ids_daemon.hashing import mix
 from ids_daemon.jit import inlined, kernel, subroutine
+from ids_daemon.lookup import claim, mix, new_buckets, set_rank, slots_in
 
 HOST, SERVICE, PAIR, _HOST_AND_SERVICE, OTHER_HOSTS = range(5)
 RECENT = 2 * SECOND
@@ -139,9 +129,9 @@ class HistoryExtractor:
 
     def extract(self, step: Step) -> Rows:
         picks = self._buffer.picks
-        count = _track(self._history, step.looks, picks, self._finished)
+        count = _track(self._history, step.updates, picks, self._finished)
         counts = self._finished.view(_COUNTS)[..., 0]
-        self._describe(step.looks, picks[:count], counts, self._history.services, self._buffer.values)
+        self._describe(step.updates, picks[:count], counts, self._history.services, self._buffer.values)
         return self._buffer.first(count, step)
 
     def reset(self) -> None:
@@ -150,16 +140,16 @@ class HistoryExtractor:
 
 
 @kernel
-def _track(history: History, looks: np.ndarray, picks: np.ndarray, finished: np.ndarray) -> int:
+def _track(history: History, updates: np.ndarray, picks: np.ndarray, finished: np.ndarray) -> int:
     """Record the flows that begin. For each that ends, write its index to `picks` and its counts to `finished`."""
     count = 0
-    for number in range(len(looks)):
-        look = looks[number]
-        counts = history.counts[look["slot"]]
-        if look["event"] & FIRST:
-            _take_surveys(history, _record_start(history, look), counts)
-        if look["event"] & FINAL:
-            _record_end(history, look)
+    for number in range(len(updates)):
+        update = updates[number]
+        counts = history.counts[update["slot"]]
+        if update["event"] & FIRST:
+            _take_surveys(history, _record_start(history, update), counts)
+        if update["event"] & FINAL:
+            _record_end(history, update)
             for survey in range(counts.shape[0]):
                 for field in range(counts.shape[1]):
                     finished[count, survey, field] = counts[survey, field]
@@ -179,23 +169,27 @@ def _take_surveys(history: History, current: Record, counts: np.ndarray) -> None
 
 
 @subroutine
-def _record_start(history: History, look: Record) -> Record:
+def _record_start(history: History, update: Record) -> Record:
     history.total[0] += 1
-    number = history.numbers[look["slot"]] = history.total[0]
-    connection, client, address = history.ring[number % _REMEMBERED], look["client"], look["address"]
-    connection["start"], connection["source_port"], connection["repeated"] = look["start"], look["port"][client], False
-    connection["host"] = host = mix(mix(look["zone"], address[1 - client, 0]), address[1 - client, 1])
-    connection["source"] = source = mix(mix(look["zone"], address[client, 0]), address[client, 1])
-    connection["service"] = service = service_of(look, history.services)
+    number = history.numbers[update["slot"]] = history.total[0]
+    connection, client, address = history.ring[number % _REMEMBERED], update["client"], update["address"]
+    connection["start"], connection["source_port"], connection["repeated"] = (
+        update["start"],
+        update["port"][client],
+        False,
+    )
+    connection["host"] = host = mix(mix(update["zone"], address[1 - client, 0]), address[1 - client, 1])
+    connection["source"] = source = mix(mix(update["zone"], address[client, 0]), address[client, 1])
+    connection["service"] = service = service_of(update, history.services)
     # The data sets count a connection that never closed as a SYN error. One that is still running may yet close.
-    state = state_of(look)
-    connection["error"] = NO_ERROR if S1 <= state <= S3 and not look["event"] & FINAL else error_of(state)
+    state = state_of(update)
+    connection["error"] = NO_ERROR if S1 <= state <= S3 and not update["event"] & FINAL else error_of(state)
     keys = (host, mix(np.uint64(SERVICE << 40), service), mix(host, source), mix(host, service))
     for chain in range(len(keys)):
         slot, new, taken = claim(history.buckets, keys[chain])
         # Replacing a key loses nothing if all its connections have already left the ring.
         history.evictions[0] += taken and history.latest[slot] >= _oldest(history)
-        set_rank(history.buckets, slot, look["due"])
+        set_rank(history.buckets, slot, update["due"])
         before, history.latest[slot] = (0 if new else history.latest[slot]), number
         if chain != _HOST_AND_SERVICE:
             connection["before"][chain] = before
@@ -205,11 +199,11 @@ def _record_start(history: History, look: Record) -> Record:
 
 
 @inlined
-def _record_end(history: History, look: Record) -> None:
+def _record_end(history: History, update: Record) -> None:
     """Store the connection's kind of error, now that it is known."""
-    number = history.numbers[look["slot"]]
+    number = history.numbers[update["slot"]]
     if number >= _oldest(history):
-        history.ring[number % _REMEMBERED]["error"] = error_of(state_of(look))
+        history.ring[number % _REMEMBERED]["error"] = error_of(state_of(update))
 
 
 @subroutine

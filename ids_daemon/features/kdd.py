@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import ICMP, ICMP6, SECOND, Record
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import ICMP, ICMP6, SECOND, Record
 from ids_daemon.features.connection import (
     KDD_SERVICE_TABLE,
     KDD_SERVICES,
@@ -17,9 +18,8 @@ from ids_daemon.features.connection import (
     service_of,
     state_of,
 )
-from ids_daemon.features.definition import Columns
+from ids_daemon.features.extractor import Columns
 from ids_daemon.features.history import HOST, OTHER_HOSTS, RECENT, SERVICE, HistoryExtractor, Survey, rate
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.jit import inlined, kernel
 
 COLUMNS = Columns()
@@ -63,25 +63,25 @@ _RECENT_HOST, _RECENT_SERVICE, _THIS_HOST, _OTHER_HOSTS = range(4)
 
 @kernel
 def _describe_all(
-    looks: np.ndarray, picks: np.ndarray, counts: np.ndarray, services: np.ndarray, rows: np.ndarray
+    updates: np.ndarray, picks: np.ndarray, counts: np.ndarray, services: np.ndarray, rows: np.ndarray
 ) -> None:
     for number in range(len(picks)):
-        look = looks[picks[number]]
-        _describe_connection(look, services, rows[number])
-        _describe_history(counts[number], error_of(state_of(look)), rows[number])
+        update = updates[picks[number]]
+        _describe_connection(update, services, rows[number])
+        _describe_history(counts[number], error_of(state_of(update)), rows[number])
 
 
 @inlined
-def _describe_connection(look: Record, services: np.ndarray, row: np.ndarray) -> None:
-    client, address, state = look["client"], look["address"], state_of(look)
-    row[_DURATION] = (look["last"] - look["start"]) // SECOND
-    row[_PROTOCOL], row[_SERVICE] = protocol_of(look), service_of(look, services)
+def _describe_connection(update: Record, services: np.ndarray, row: np.ndarray) -> None:
+    client, address, state = update["client"], update["address"], state_of(update)
+    row[_DURATION] = (update["last"] - update["start"]) // SECOND
+    row[_PROTOCOL], row[_SERVICE] = protocol_of(update), service_of(update, services)
     row[_FLAG] = state if state < RSTRH else OTH
-    row[_SRC_BYTES] = look["payload"][client]
-    row[_DST_BYTES] = 0 if look["protocol"] in (ICMP, ICMP6) else look["payload"][1 - client]
+    row[_SRC_BYTES] = update["payload"][client]
+    row[_DST_BYTES] = 0 if update["protocol"] in (ICMP, ICMP6) else update["payload"][1 - client]
     same_host = address[0, 0] == address[1, 0] and address[0, 1] == address[1, 1]
-    row[_LAND] = same_host and look["port"][0] == look["port"][1]
-    row[_WRONG_FRAGMENT], row[_URGENT] = min(np.int64(look["wrong_fragments"]), 3), look["urgent"]
+    row[_LAND] = same_host and update["port"][0] == update["port"][1]
+    row[_WRONG_FRAGMENT], row[_URGENT] = min(np.int64(update["wrong_fragments"]), 3), update["urgent"]
 
 
 @inlined

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import SECOND, Record
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import SECOND, Record
 from ids_daemon.features.connection import (
     KYOTO_SERVICE_TABLE,
     KYOTO_SERVICES,
@@ -12,9 +13,8 @@ from ids_daemon.features.connection import (
     service_of,
     state_of,
 )
-from ids_daemon.features.definition import Columns
+from ids_daemon.features.extractor import Columns
 from ids_daemon.features.history import HOST, PAIR, RECENT, SERVICE, HistoryExtractor, Survey, rate
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.jit import inlined, kernel
 
 COLUMNS = Columns()
@@ -40,17 +40,17 @@ _RECENT_PAIR, _RECENT_SERVICE, _THIS_HOST = range(3)
 
 @kernel
 def _describe_all(
-    looks: np.ndarray, picks: np.ndarray, counts: np.ndarray, services: np.ndarray, rows: np.ndarray
+    updates: np.ndarray, picks: np.ndarray, counts: np.ndarray, services: np.ndarray, rows: np.ndarray
 ) -> None:
     for number in range(len(picks)):
-        _describe(looks[picks[number]], services, counts[number], rows[number])
+        _describe(updates[picks[number]], services, counts[number], rows[number])
 
 
 @inlined
-def _describe(look: Record, services: np.ndarray, surveys: np.ndarray, row: np.ndarray) -> None:
-    row[_DURATION] = (look["last"] - look["start"]) / SECOND
-    row[_SERVICE], row[_FLAG], row[_PROTOCOL] = service_of(look, services), state_of(look), protocol_of(look)
-    row[_SRC_BYTES], row[_DST_BYTES] = look["payload"][look["client"]], look["payload"][1 - look["client"]]
+def _describe(update: Record, services: np.ndarray, surveys: np.ndarray, row: np.ndarray) -> None:
+    row[_DURATION] = (update["last"] - update["start"]) / SECOND
+    row[_SERVICE], row[_FLAG], row[_PROTOCOL] = service_of(update, services), state_of(update), protocol_of(update)
+    row[_SRC_BYTES], row[_DST_BYTES] = update["payload"][update["client"]], update["payload"][1 - update["client"]]
     pair, service, host = surveys[_RECENT_PAIR], surveys[_RECENT_SERVICE], surveys[_THIS_HOST]
     row[_COUNT] = pair["all"]
     row[_SAME_SRV], row[_SERROR] = rate(pair["same_service"], pair["all"]), rate(pair["syn_errors"], pair["all"])

@@ -1,16 +1,47 @@
-"""Packets to feature rows. Scoring, training and export all go through here, so they see the same values."""
+"""Packets to rows of a named feature set. Scoring, training and export all go through here, so they agree."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
-from ids_daemon.capture.records import END, PACKET, SKIP_REASONS, Batch, Tally, marker
-from ids_daemon.features.extractor import Rows
-from ids_daemon.features.sets import feature_set_named
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import END, PACKET, SKIP_REASONS, Batch, FrameCount, marker
+from ids_daemon.errors import UserError
+from ids_daemon.features import cic, kdd, kyoto, sensor
+from ids_daemon.features.extractor import Columns, Extractor, Rows
 from ids_daemon.flows.record import FLOW
-from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.flows.table import FlowTable, Step
+from ids_daemon.flows.table import TIMEOUTS, FlowTable, Step
+
+
+@dataclass(frozen=True)
+class FeatureSet:
+    columns: Columns
+    finished: Callable[[FlowSettings], Extractor]
+    """Gives one row for each finished flow."""
+    running: Callable[[FlowSettings], Extractor] | None = None
+    """Gives rows while flows run, if the set is scored that way."""
+    timeouts: dict[str, float] = field(default_factory=dict)
+    """Timeouts that are part of the features' meaning, and so override the config."""
+
+    def adjust(self, settings: FlowSettings) -> FlowSettings:
+        return replace(settings, **self.timeouts)
+
+
+FEATURE_SETS = {
+    "sensor": FeatureSet(sensor.COLUMNS, sensor.FinishedSensorExtractor, sensor.SensorExtractor),
+    "cic": FeatureSet(cic.COLUMNS, cic.CicExtractor, timeouts=dict.fromkeys(TIMEOUTS, cic.TIMEOUT)),
+    "kdd": FeatureSet(kdd.COLUMNS, kdd.KddExtractor),
+    "kyoto": FeatureSet(kyoto.COLUMNS, kyoto.KyotoExtractor),
+}
+
+
+def feature_set_named(name: str) -> FeatureSet:
+    if name not in FEATURE_SETS:
+        raise UserError(f"there is no feature set {name}; choose from: {', '.join(FEATURE_SETS)}")
+    return FEATURE_SETS[name]
 
 
 class Meter:
@@ -20,13 +51,13 @@ class Meter:
         self.table = FlowTable(settings)
         running = None if finished_only else self.feature_set.running
         self.extractor = (running or self.feature_set.finished)(settings)
-        self.tallies = np.zeros(len(Tally), np.int64)
+        self.frame_counts = np.zeros(len(FrameCount), np.int64)
         self.wrappers: Counter[int] = Counter()
         """The frames in wrappers that could not be read, by the wrapper's code."""
         self._earlier_window_evictions = 0
 
     def measure(self, batch: Batch) -> Iterator[Rows]:
-        self.tallies += batch.tallies
+        self.frame_counts += batch.frame_counts
         self.wrappers.update(batch.wrappers)
         for step in self.table.track(batch.packets):
             yield self.extractor.extract(step)
@@ -51,14 +82,20 @@ class Meter:
 
     def count_on_from(self, earlier: "Meter") -> None:
         """Start the counters where another meter's stopped."""
-        self.tallies, self.wrappers = earlier.tallies, earlier.wrappers
+        self.frame_counts, self.wrappers = earlier.frame_counts, earlier.wrappers
         self._earlier_window_evictions = earlier.evictions()["windows"]
         for name, count in earlier.table.counters().items():
             self.table.state[name] = count
 
     def counters(self) -> Counter[str]:
-        frames = {"packets": Tally.FRAMES, "oversize_packets": Tally.OVERSIZE, "unread_packets": Tally.UNREAD_WRAPPER}
-        return Counter({name: int(self.tallies[tally]) for name, tally in frames.items()} | self.table.counters())
+        frames = {
+            "packets": FrameCount.FRAMES,
+            "oversize_packets": FrameCount.OVERSIZE,
+            "unread_packets": FrameCount.UNREAD_WRAPPER,
+        }
+        return Counter(
+            {name: int(self.frame_counts[frame_count]) for name, frame_count in frames.items()} | self.table.counters()
+        )
 
     def evictions(self) -> dict[str, int]:
         windows = self._earlier_window_evictions + getattr(self.extractor, "evictions", 0)
@@ -66,6 +103,6 @@ class Meter:
 
     def skipped(self) -> Counter[str]:
         """The packets that are in no flow, by reason."""
-        reasons = Counter({reason.name.lower(): int(self.tallies[reason]) for reason in SKIP_REASONS})
+        reasons = Counter({reason.name.lower(): int(self.frame_counts[reason]) for reason in SKIP_REASONS})
         reasons["duplicate"] = int(self.table.state["duplicates"])
         return reasons

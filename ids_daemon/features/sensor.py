@@ -2,23 +2,22 @@
 
 import numpy as np
 
+from ids_daemon.config import FlowSettings
 from ids_daemon.features import sensor_context, sensor_flow
-from ids_daemon.features.definition import Columns
-from ids_daemon.features.extractor import RowBuffer, Rows
+from ids_daemon.features.extractor import Columns, RowBuffer, Rows
 from ids_daemon.features.sensor_context import describe_context
 from ids_daemon.features.sensor_flow import describe_flow
-from ids_daemon.flows.record import CHANGED, FINAL, is_excused
-from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.flows.table import LOOKS_PER_STEP, Step
-from ids_daemon.flows.windows import (
+from ids_daemon.features.windows import (
     SCOPES,
     Windows,
-    add_look,
+    add_update,
     affects_windows,
     fetch_windows,
     name_windows,
     new_windows,
 )
+from ids_daemon.flows.record import CHANGED, FINAL, is_excused
+from ids_daemon.flows.table import UPDATES_PER_STEP, Step
 from ids_daemon.jit import kernel
 
 COLUMNS = Columns(sensor_flow.COLUMNS.features + sensor_context.COLUMNS.features)
@@ -33,7 +32,7 @@ class SensorExtractor:
         self.windows = new_windows(settings.window_capacity)
         self._buffer = RowBuffer(len(COLUMNS.features), np.float32)
         self._with_excused = False
-        self._work = np.empty(LOOKS_PER_STEP, np.int64), np.empty((LOOKS_PER_STEP, SCOPES), np.uint64)
+        self._work = np.empty(UPDATES_PER_STEP, np.int64), np.empty((UPDATES_PER_STEP, SCOPES), np.uint64)
 
     @property
     def evictions(self) -> int:
@@ -41,7 +40,7 @@ class SensorExtractor:
 
     def extract(self, step: Step) -> Rows:
         buffer = self._buffer
-        count = _extract(self.windows, step.looks, self._with_excused, self._work, buffer.values, buffer.picks)
+        count = _extract(self.windows, step.updates, self._with_excused, self._work, buffer.values, buffer.picks)
         return self._buffer.first(count, step)
 
     def reset(self) -> None:
@@ -59,14 +58,16 @@ class FinishedSensorExtractor(SensorExtractor):
 
     def extract(self, step: Step) -> Rows:
         running = super().extract(step)
-        count = _hold_until_final(step.looks, running.values, self._latest, self._finished.values, self._finished.picks)
+        count = _hold_until_final(
+            step.updates, running.values, self._latest, self._finished.values, self._finished.picks
+        )
         return self._finished.first(count, step)
 
 
 @kernel
 def _extract(
     windows: Windows,
-    looks: np.ndarray,
+    updates: np.ndarray,
     with_excused: bool,
     work: tuple[np.ndarray, np.ndarray],
     rows: np.ndarray,
@@ -74,22 +75,22 @@ def _extract(
 ) -> int:
     wanted, keys = work
     count = total = 0
-    for number in range(len(looks)):
+    for number in range(len(updates)):
         wanted[total] = number
-        total += affects_windows(looks[number])
+        total += affects_windows(updates[number])
     for turn in range(-2 * _AHEAD, total):
         if turn + 2 * _AHEAD < total:
-            name_windows(windows, looks[wanted[turn + 2 * _AHEAD]], keys[turn + 2 * _AHEAD])
+            name_windows(windows, updates[wanted[turn + 2 * _AHEAD]], keys[turn + 2 * _AHEAD])
         if 0 <= turn + _AHEAD < total:
             fetch_windows(windows, keys[turn + _AHEAD])
         if turn < 0:
             continue
-        look = looks[wanted[turn]]
-        excused = is_excused(look)
+        update = updates[wanted[turn]]
+        excused = is_excused(update)
         if not excused:
-            add_look(windows, look, keys[turn])
-        if look["event"] & CHANGED and (with_excused or not excused):
-            describe_flow(look, rows[count])
+            add_update(windows, update, keys[turn])
+        if update["event"] & CHANGED and (with_excused or not excused):
+            describe_flow(update, rows[count])
             if excused:
                 rows[count, _FLOW_COLUMNS:] = 0
             else:
@@ -101,16 +102,16 @@ def _extract(
 
 @kernel
 def _hold_until_final(
-    looks: np.ndarray, changed: np.ndarray, latest: np.ndarray, rows: np.ndarray, picks: np.ndarray
+    updates: np.ndarray, changed: np.ndarray, latest: np.ndarray, rows: np.ndarray, picks: np.ndarray
 ) -> int:
     read = count = 0
-    for number in range(len(looks)):
-        held = latest[looks[number]["slot"]]
-        if looks[number]["event"] & CHANGED:
+    for number in range(len(updates)):
+        held = latest[updates[number]["slot"]]
+        if updates[number]["event"] & CHANGED:
             for column in range(len(held)):
                 held[column] = changed[read, column]
             read += 1
-        if looks[number]["event"] & FINAL:
+        if updates[number]["event"] & FINAL:
             for column in range(len(held)):
                 rows[count, column] = held[column]
             picks[count] = number

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.features.definition import Columns
-from ids_daemon.flows import windows
-from ids_daemon.flows.windows import SUMS, Windows
+from ids_daemon.features import windows
+from ids_daemon.features.extractor import Columns
+from ids_daemon.features.windows import SUMS, Windows
 from ids_daemon.jit import inlined
 
 COLUMNS = Columns()

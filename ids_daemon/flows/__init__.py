@@ -1,1 +1,1 @@
-"""The bounded flow table and the host windows, on packet time."""
+"""The bounded flow table, on packet time. It yields flow updates."""

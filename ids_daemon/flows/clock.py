@@ -1,8 +1,13 @@
-"""The engine's clock: microseconds since the first packet. It follows the packets and never runs backwards."""
+"""Packet time: the engine's clock, and one timer for each flow.
+
+The clock counts microseconds from the first packet. It follows the packets' timestamps and never runs backwards.
+Timers sit on wheels of ticks, and flows that are due at the same tick keep their order of arrival. `links` holds the
+wheels as circular lists: its first rows are the heads, one for each wheel and tick, and the flows' rows follow.
+"""
 
 import numpy as np
 
-from ids_daemon.capture.records import END, QUOTE, SECOND, TICK, Record
+from ids_daemon.decode.records import END, QUOTE, SECOND, TICK, Record
 from ids_daemon.jit import inlined, subroutine
 
 TICK_LENGTH = SECOND // 4
@@ -42,3 +47,58 @@ def reconcile(state: Record, packets: np.ndarray, place: int) -> bool:
     state["clock"] += min(max(gap, 0), _LONGEST_GAP)
     state["shift"] = packet["time"] - state["clock"]
     return True
+
+
+# NEW flows await their first look. SPARE ones are closed or failed, and the first to be evicted.
+NEW, SPARE, RUNNING = range(3)
+WHEELS = 3
+SPOKES = 512
+NEVER = 1 << 62
+_HEADS = WHEELS * SPOKES
+_BEFORE, _AFTER = 0, 1
+
+TIMER_FIELDS = [("tick", "i8"), ("earliest", "i8", WHEELS), ("timers", "i8", WHEELS)]
+
+
+def new_links(capacity: int) -> np.ndarray:
+    links = np.zeros((_HEADS + capacity, 2), np.int32)
+    links[:_HEADS] = np.arange(_HEADS)[:, None]
+    return links
+
+
+@inlined
+def set_timer(state: Record, links: np.ndarray, flow: Record, wheel: int, due: int) -> None:
+    """A timer beyond the wheel's reach fires early; its handler then sets it again."""
+    due = min(max(due, state["tick"] + 1), state["tick"] + SPOKES - 1)
+    flow["wheel"], flow["due"] = wheel, due
+    state["earliest"][wheel] = min(state["earliest"][wheel], due) if state["timers"][wheel] else due
+    state["timers"][wheel] += 1
+    head, row = wheel * SPOKES + due % SPOKES, _HEADS + flow["slot"]
+    tail = links[head, _BEFORE]
+    links[row, _BEFORE], links[row, _AFTER] = tail, head
+    links[tail, _AFTER] = links[head, _BEFORE] = row
+
+
+@inlined
+def cancel_timer(state: Record, links: np.ndarray, flow: Record) -> None:
+    before, after = links[_HEADS + flow["slot"], _BEFORE], links[_HEADS + flow["slot"], _AFTER]
+    links[before, _AFTER], links[after, _BEFORE] = after, before
+    state["timers"][flow["wheel"]] -= 1
+
+
+@inlined
+def soonest(state: Record, links: np.ndarray, wheel: int) -> tuple[int, int]:
+    """The slot on this wheel that is due first, and its tick, which is NEVER on an empty wheel."""
+    if not state["timers"][wheel]:
+        return -1, NEVER
+    due = state["earliest"][wheel]
+    while links[wheel * SPOKES + due % SPOKES, _AFTER] < _HEADS:
+        due += 1
+    state["earliest"][wheel] = due
+    return links[wheel * SPOKES + due % SPOKES, _AFTER] - _HEADS, due
+
+
+@inlined
+def follower(links: np.ndarray, slot: int) -> int:
+    """The next slot that is due at the same tick. After the last comes a negative number, and then the first."""
+    return links[_HEADS + slot, _AFTER] - _HEADS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ids_daemon.capture.records import (
+from ids_daemon.decode.records import (
     ACK,
     CARRIER,
     FIN,

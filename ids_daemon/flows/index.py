@@ -5,9 +5,9 @@ A cell holds a hash above a slot number plus one; zero is an empty cell.
 
 import numpy as np
 
-from ids_daemon.capture.records import Record
-from ids_daemon.hashing import mix
+from ids_daemon.decode.records import Record
 from ids_daemon.jit import inlined
+from ids_daemon.lookup import mix
 
 _LOW = 0xFFFFFFFF
 

@@ -4,9 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.capture.records import SECOND, Record
+from ids_daemon.decode.records import SECOND, Record
 from ids_daemon.flows import index
-from ids_daemon.flows.clock import CLOCK_FIELDS, TICK_LENGTH, tick_at_or_after
+from ids_daemon.flows.clock import (
+    CLOCK_FIELDS,
+    NEVER,
+    NEW,
+    RUNNING,
+    SPARE,
+    TICK_LENGTH,
+    TIMER_FIELDS,
+    WHEELS,
+    cancel_timer,
+    follower,
+    set_timer,
+    soonest,
+    tick_at_or_after,
+)
 from ids_daemon.flows.record import (
     CHANGED,
     CLOSED,
@@ -30,22 +44,10 @@ from ids_daemon.flows.record import (
     is_waiting,
     total_packets,
 )
-from ids_daemon.flows.timers import (
-    NEVER,
-    NEW,
-    RUNNING,
-    SPARE,
-    TIMER_FIELDS,
-    WHEELS,
-    cancel_timer,
-    follower,
-    set_timer,
-    soonest,
-)
 from ids_daemon.jit import inlined, subroutine
 from ids_daemon.memory import prefetch
 
-FIRST_LOOK_TICKS = 3
+FIRST_UPDATE_TICKS = 3
 """The first look comes after 0.5 to 0.75 s: late enough for an answer, early enough to alert within 2 s."""
 _LAST_ACK_TICKS = 2
 _SHORTEST_WAIT, _LONGEST_WAIT = SECOND, 30 * SECOND
@@ -72,8 +74,8 @@ class Table(NamedTuple):
     links: np.ndarray
     free_slots: np.ndarray
     """A stack whose top is at `open_flows`."""
-    looks: np.ndarray
-    sightings: np.ndarray
+    updates: np.ndarray
+    recent_packets: np.ndarray
 
 
 @inlined
@@ -107,7 +109,7 @@ def wake(table: Table, flow: Record, closing: bool) -> None:
     if total_packets(flow) - flow["looked_packets"][0] - flow["looked_packets"][1] >= _BURST:
         due, flow["wake_at"] = 0, NEVER
     else:
-        due = table.state[0]["tick"] + _LAST_ACK_TICKS if closing else _next_look(flow)
+        due = table.state[0]["tick"] + _LAST_ACK_TICKS if closing else _next_update(flow)
         flow["wake_at"] = flow["looked_packets"][0] + flow["looked_packets"][1] + _BURST
     _move_timer(table, flow, _wheel_for(flow), min(due, flow["due"]))
 
@@ -124,7 +126,7 @@ def run_timers(table: Table, until: int) -> bool:
         state["tick"] = tick - 1
         slot, due = soonest(state, table.links, wheel)
         while due == tick:
-            if state["looks"] == len(table.looks):
+            if state["looks"] == len(table.updates):
                 return False
             _fetch_followers(table, slot)
             _fire(table, table.flows[slot], tick)
@@ -147,7 +149,7 @@ def finish_all(table: Table) -> bool:
     state = table.state[0]
     for wheel in range(WHEELS):
         while state["timers"][wheel]:
-            if state["looks"] == len(table.looks):
+            if state["looks"] == len(table.updates):
                 return False
             _finish_early(table, wheel, SHUTDOWN)
     return True
@@ -179,7 +181,7 @@ def _finish_early(table: Table, wheel: int, reason: int) -> None:
     _fetch_followers(table, flow["slot"])
     cancel_timer(state, table.links, flow)
     # A connection that the sensor stops following is not thereby closed, so it is scored as it stands.
-    _look(table, flow, state["clock"], FINAL | reason)
+    _emit_update(table, flow, state["clock"], FINAL | reason)
 
 
 @inlined
@@ -189,13 +191,13 @@ def _fire(table: Table, flow: Record, tick: int) -> None:
     expiry = flow["last"] + idle_limit(state, flow)
     if now >= expiry or flow["state"] & RETIRED:
         retire(table, flow)
-        _look(table, flow, now, FINAL)
+        _emit_update(table, flow, now, FINAL)
         return
     if _has_news(flow):
-        _look(table, flow, now, 0)
+        _emit_update(table, flow, now, 0)
     due = tick_at_or_after(expiry)
     if is_open(flow):
-        due, flow["wake_at"] = min(due, _next_look(flow)), total_packets(flow) + _BURST
+        due, flow["wake_at"] = min(due, _next_update(flow)), total_packets(flow) + _BURST
     else:
         flow["wake_at"] = total_packets(flow) + 1
     set_timer(state, table.links, flow, _wheel_for(flow), max(due, tick + 1))
@@ -208,7 +210,7 @@ def _has_news(flow: Record) -> bool:
 
 
 @inlined
-def _next_look(flow: Record) -> int:
+def _next_update(flow: Record) -> int:
     wait = 2 * (flow["looked_at"] - flow["start"])
     return tick_at_or_after(flow["looked_at"] + min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
 
@@ -225,7 +227,7 @@ def _move_timer(table: Table, flow: Record, wheel: int, due: int) -> None:
 
 
 @subroutine
-def _look(table: Table, flow: Record, now: int, event: int) -> None:
+def _emit_update(table: Table, flow: Record, now: int, event: int) -> None:
     state = table.state[0]
     if not flow["state"] & LOOKED:
         event |= FIRST
@@ -240,9 +242,14 @@ def _look(table: Table, flow: Record, now: int, event: int) -> None:
     standing = (OPEN if is_open(flow) else 0) | (WAITING if is_waiting(flow) else 0)
     flow["state"] = flow["state"] & ~(OPEN | WAITING) | standing | LOOKED
 
-    table.looks[state["looks"]] = flow
-    look = table.looks[state["looks"]]
-    look["event"], look["due"], look["seen"], look["position"] = event, state["tick"] + 1, now, state["position"]
+    table.updates[state["looks"]] = flow
+    update = table.updates[state["looks"]]
+    update["event"], update["due"], update["seen"], update["position"] = (
+        event,
+        state["tick"] + 1,
+        now,
+        state["position"],
+    )
     state["looks"] += 1
 
     if event & FINAL:

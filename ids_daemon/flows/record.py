@@ -6,7 +6,7 @@ A *look* is a copy of a record that the table hands on, while the flow runs or w
 
 import numpy as np
 
-from ids_daemon.capture.records import FIN, TCP, Record
+from ids_daemon.decode.records import FIN, TCP, Record
 from ids_daemon.jit import inlined
 from ids_daemon.memory import LINE
 
@@ -153,10 +153,10 @@ def is_waiting(flow: Record) -> bool:
 
 
 @inlined
-def new_packets(look: Record, side: int) -> int:
-    return look["packets"][side] - look["looked_packets"][side]
+def new_packets(update: Record, side: int) -> int:
+    return update["packets"][side] - update["looked_packets"][side]
 
 
 @inlined
-def new_payload(look: Record, side: int) -> int:
-    return look["payload"][side] - look["looked_payload"][side]
+def new_payload(update: Record, side: int) -> int:
+    return update["payload"][side] - update["looked_payload"][side]

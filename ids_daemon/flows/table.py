@@ -6,14 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.capture.records import END, PACKET, QUOTE, REAL, SECOND, TICK, Record
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import END, PACKET, QUOTE, REAL, SECOND, TICK, Record
 from ids_daemon.flows import index
-from ids_daemon.flows.clock import JUMP, TICK_LENGTH, reconcile
+from ids_daemon.flows.clock import JUMP, NEVER, NEW, TICK_LENGTH, new_links, reconcile, set_timer
 from ids_daemon.flows.conversation import add_packet, begin, note_icmp_error, starts_new_connection
-from ids_daemon.flows.duplicates import is_duplicate, new_sightings
+from ids_daemon.flows.duplicates import is_duplicate, new_recent_packets
 from ids_daemon.flows.lifecycle import (
     COUNTERS,
-    FIRST_LOOK_TICKS,
+    FIRST_UPDATE_TICKS,
     STATE,
     Table,
     evict,
@@ -24,13 +25,11 @@ from ids_daemon.flows.lifecycle import (
     wake,
 )
 from ids_daemon.flows.record import CLOSED, FLOW, FLOW_LINES, PACKET_LINES, total_packets
-from ids_daemon.flows.settings import FlowSettings
-from ids_daemon.flows.timers import NEVER, NEW, new_links, set_timer
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.memory import aligned_zeros, prefetch
 
-LOOKS_PER_STEP = 2_048
-_DONE, _LOOKS_FULL, _NEEDS_NEXT_PACKET = range(3)
+UPDATES_PER_STEP = 2_048
+_DONE, _UPDATES_FULL, _NEEDS_NEXT_PACKET = range(3)
 _AHEAD = 6
 TIMEOUTS = ("idle_timeout", "tcp_idle_timeout", "closed_timeout", "active_timeout")
 
@@ -41,7 +40,7 @@ class Step(NamedTuple):
     packets: np.ndarray
     places: np.ndarray
     """For each record, twice its flow's slot plus its side; -1 if it joined no flow."""
-    looks: np.ndarray
+    updates: np.ndarray
 
 
 class FlowTable:
@@ -53,8 +52,8 @@ class FlowTable:
             cells=index.new_index(self.capacity),
             links=new_links(self.capacity),
             free_slots=np.arange(self.capacity, dtype=np.int32),
-            looks=aligned_zeros((LOOKS_PER_STEP,), FLOW),
-            sightings=new_sightings(),
+            updates=aligned_zeros((UPDATES_PER_STEP,), FLOW),
+            recent_packets=new_recent_packets(),
         )
         self.state = self._table.state[0]
         self.state["seed"] = secrets.randbits(64) if seed is None else seed
@@ -74,7 +73,7 @@ class FlowTable:
         places = np.empty(len(packets), np.int32)
         while len(packets):
             used, status = _track(self._table, packets, places)
-            yield Step(packets[:used], places[:used], self._table.looks[: self.state["looks"]])
+            yield Step(packets[:used], places[:used], self._table.updates[: self.state["looks"]])
             if status == _NEEDS_NEXT_PACKET:
                 self._held = packets[used:].copy()
                 return
@@ -92,7 +91,7 @@ class FlowTable:
     def restart_clock(self) -> None:
         self.state["started"] = self.state["clock"] = self.state["tick"] = 0
         if self.state["drop_duplicates"]:
-            self._table.sightings.fill(0)
+            self._table.recent_packets.fill(0)
 
     def counters(self) -> dict[str, int]:
         return {name: int(self.state[name]) for name in (*COUNTERS, "wild_timestamps", "clock_steps", "open_flows")}
@@ -111,7 +110,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         places[position], state["position"] = -1, position
         if kind == END:
             if not (run_timers(table, state["clock"] // TICK_LENGTH) and finish_all(table)):
-                return position, _LOOKS_FULL
+                return position, _UPDATES_FULL
             continue
         if kind == TICK and not state["started"]:
             continue
@@ -120,9 +119,9 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
             return position, _NEEDS_NEXT_PACKET
         now = packet["time"] - state["shift"]
         if now >= (state["tick"] + 1) * TICK_LENGTH and not run_timers(table, now // TICK_LENGTH):
-            return position, _LOOKS_FULL
-        if state["looks"] == len(table.looks) and not excused_error:  # A new flow may evict one.
-            return position, _LOOKS_FULL
+            return position, _UPDATES_FULL
+        if state["looks"] == len(table.updates) and not excused_error:  # A new flow may evict one.
+            return position, _UPDATES_FULL
         if now >= state["clock"]:
             state["clock"] = now
         elif kind == REAL:
@@ -135,7 +134,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
             known = slot >= 0 and position + 1 < len(packets)
             excused_error = known and note_icmp_error(flows[slot], side, packets[position + 1])
             continue
-        if state["drop_duplicates"] and is_duplicate(table.sightings, packet, now):
+        if state["drop_duplicates"] and is_duplicate(table.recent_packets, packet, now):
             state["duplicates"] += 1
             excused_error = False
             continue
@@ -198,7 +197,7 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
     flow["client"], flow["slot"], flow["hash"], flow["serial"] = client, slot, hashed, state["flows"]
     flow["shift"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
     index.insert(table.cells, hashed, slot)
-    set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_LOOK_TICKS)
+    set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_UPDATE_TICKS)
     return slot
 
 

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ids_daemon.features.definition import Feature
-from ids_daemon.model.classes import NORMAL
-from ids_daemon.model.manifest import SourceFile
+from ids_daemon.features.extractor import Feature
+from ids_daemon.model.manifest import NORMAL, SourceFile
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.model.transform import Input, Transform
 
 MAX_ONE_HOT_CATEGORIES = 100

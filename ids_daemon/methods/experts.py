@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from ids_daemon.jit import allocating_kernel, inlined
 from ids_daemon.methods.base import Classifier, Seed, apply_threshold
-from ids_daemon.model.classes import NORMAL
+from ids_daemon.model.manifest import NORMAL
 
 
 class ClusterExperts(Classifier):

@@ -11,13 +11,11 @@ import numpy as np
 from ids_daemon.errors import UserError
 from ids_daemon.methods.dataset import Dataset, normal_first
 from ids_daemon.model.checks import InvalidModel
-from ids_daemon.model.classes import class_spec
 from ids_daemon.model.clusters import Clusters
 from ids_daemon.model.experts import Expert, NaiveBayes, Network, SupportVectors
 from ids_daemon.model.file import Model
-from ids_daemon.model.manifest import Manifest, TrainingData
-from ids_daemon.model.novelty import Novelty
-from ids_daemon.model.parts import Parts
+from ids_daemon.model.manifest import Manifest, TrainingData, class_spec
+from ids_daemon.model.parts import Novelty, Parts
 from ids_daemon.model.transform import Input, columns_of
 from ids_daemon.model.trees import LEAF, Trees
 

@@ -16,16 +16,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 from threadpoolctl import threadpool_limits
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods import export
 from ids_daemon.methods.base import apply_threshold
 from ids_daemon.methods.dataset import Dataset, normal_first
 from ids_daemon.methods.encoding import ColumnEncoder
 from ids_daemon.methods.sampling import distinct_rows, inclusion_chances
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.clusters import MAX_CLUSTERS, Clusters
 from ids_daemon.model.file import Model
-from ids_daemon.model.novelty import Novelty
+from ids_daemon.model.manifest import NORMAL
+from ids_daemon.model.parts import Novelty
 from ids_daemon.model.trees import MAX_DEPTH, MAX_TREES
 
 _FOLDS = 3  # Every row is kept from one tree in this many, and those trees give its held-out score.

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.meter import FEATURE_SETS
 from ids_daemon.model.file import Model
 from ids_daemon.text import counted, printable
 

@@ -1,10 +1,107 @@
-"""What a model file says about itself."""
+"""What a model file says about itself and about each of its classes."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from ids_daemon.model.classes import ClassSpec
+NORMAL = "normal"
+LOWEST_SEVERITY = 4
+
+Severity = Annotated[int, Meta(ge=1, le=LOWEST_SEVERITY)]
+Seconds = Annotated[float, Meta(ge=1, le=86_400)]
+
+
+class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    """How the flagged flows of one class become an incident."""
+
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    grouping: Literal["source", "victim", "pair"] = "pair"
+    evidence: Annotated[float, Meta(ge=1, le=1e9)] = 10
+    """How many flagged flows open an incident."""
+    least_score: Annotated[float, Meta(ge=0, le=1)] = 0
+    """A flow counts only from this attack score on, even if the model's threshold is lower."""
+    packet_weight: Annotated[float, Meta(ge=0, le=1)] = 0
+    """What each packet of a flagged flow adds to that count."""
+    memory_seconds: Seconds = 120
+    """Evidence fades with this time constant."""
+    quiet_seconds: Seconds = 300
+    """An incident closes after this long without a flagged flow."""
+    hold_seconds: Annotated[float, Meta(ge=0, le=3_600)] = 0
+    """If set, the class is a last resort: its incident waits this long, and is dropped if another class explains it."""
+    severity: Severity = 2
+    inbound_severity: Severity = 3
+    """The severity when the attacker is outside the home networks."""
+    attack_id: Annotated[str, Meta(max_length=20)] | None = None
+    """The MITRE ATT&CK technique. `detect/techniques.py` refines some for each incident."""
+    category: Annotated[str, Meta(max_length=200)] = "Potentially Bad Traffic"
+    explanation: Annotated[str, Meta(max_length=500)] = "$flows from $sources to $ports of $victims in $duration"
+    """`detect/explain.py` lists the placeholders."""
+
+    def severity_from(self, attacker_at_home: bool) -> int:
+        return self.severity if attacker_at_home else self.inbound_severity
+
+
+def class_spec(name: str) -> ClassSpec:
+    """The settings for a training label. A label of the user's own gets the defaults."""
+    return _KNOWN.get(name) or ClassSpec(name)
+
+
+_KNOWN = {
+    spec.name: spec
+    for spec in (
+        ClassSpec(
+            "scan",
+            grouping="source",
+            evidence=4,
+            memory_seconds=300,
+            quiet_seconds=1_800,
+            severity=1,
+            inbound_severity=LOWEST_SEVERITY,
+            attack_id="T1046",
+            category="Detection of a Network Scan",
+            explanation="$ports of $victims in $duration, $failed",
+        ),
+        ClassSpec(
+            "flood",
+            grouping="victim",
+            evidence=45,
+            packet_weight=0.15,
+            memory_seconds=20,
+            quiet_seconds=300,
+            severity=1,
+            inbound_severity=1,
+            attack_id="T1498",
+            category="Detection of a Denial of Service Attack",
+            explanation="$packets in $flows from $sources to $ports in $duration ($rate), $failed",
+        ),
+        ClassSpec(
+            "slow-dos",
+            grouping="victim",
+            evidence=20,
+            least_score=0.8,  # A pool of connections that only answer heartbeats comes close to this class.
+            memory_seconds=60,
+            quiet_seconds=300,
+            severity=1,
+            inbound_severity=2,
+            attack_id="T1499",
+            category="Detection of a Denial of Service Attack",
+            explanation="$connections to $ports held open for $duration, $size sent on each",
+        ),
+        ClassSpec(
+            "brute-force",
+            grouping="source",
+            evidence=3,
+            memory_seconds=300,
+            quiet_seconds=1_800,
+            severity=1,
+            inbound_severity=LOWEST_SEVERITY,
+            attack_id="T1110",
+            category="Attempted User Privilege Gain",
+            explanation="$connections to $ports of $victims in $duration, $size sent on each",
+        ),
+    )
+}
+
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 256

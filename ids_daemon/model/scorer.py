@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.jit import kernel
 from ids_daemon.model.file import Model
 from ids_daemon.model.transform import Transform
@@ -14,7 +14,7 @@ from ids_daemon.model.trees import PackedTrees, Trees
 _CHUNK = 1040  # Rows whose inputs fit the second-level cache. A power of two would put them all in the same sets.
 
 
-class Verdicts(NamedTuple):
+class Predictions(NamedTuple):
     label: np.ndarray
     """An index into the manifest's classes; 0 is normal."""
     attack_score: np.ndarray
@@ -42,7 +42,7 @@ class Scorer:
         # Ties go to the first name in sorted order, as in scikit-learn.
         self._contenders = np.array([label for label in np.argsort(classes) if label or parts.most_likely], np.int64)
 
-    def score(self, rows: np.ndarray) -> Verdicts:
+    def score(self, rows: np.ndarray) -> Predictions:
         """Everything that the model says about each row, under its own thresholds."""
         count = len(rows)
         cluster, squares = np.empty(count, np.int16), np.empty(count, np.float32)
@@ -52,7 +52,7 @@ class Scorer:
             points = self._transform(rows[chunk])
             cluster[chunk], squares[chunk] = self.model.parts.clusters.nearest(points)
             self._ask_experts(points, cluster[chunk], 0.0, probabilities[chunk])
-        return Verdicts(*self._decide(probabilities, self.thresholds), cluster, np.sqrt(squares), probabilities)
+        return Predictions(*self._decide(probabilities, self.thresholds), cluster, np.sqrt(squares), probabilities)
 
     def flag(self, rows: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Labels and attack scores, sooner than `score`. The score of a row that is not flagged may be too high."""

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.jit import inlined, kernel
 from ids_daemon.model.checks import LARGEST_VALUE
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ids_daemon.errors import UserError
 from ids_daemon.methods.dataset import Dataset, normal_first
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
-from ids_daemon.model.scorer import Scorer, Verdicts
+from ids_daemon.model.manifest import NORMAL
+from ids_daemon.model.scorer import Predictions, Scorer
 from ids_daemon.text import counted, printable
 from ids_daemon.training.tables.layouts import KDD_COSTS
 
@@ -16,7 +16,7 @@ HEADLINES = ("accuracy", "binary_accuracy", "detection_rate", "false_alarm_rate"
 _ANY_ATTACK = ({NORMAL, "anomaly"}, {NORMAL, "attack"})
 
 
-def score_dataset(model: Model, dataset: Dataset) -> Verdicts:
+def score_dataset(model: Model, dataset: Dataset) -> Predictions:
     if model.manifest.feature_set != dataset.feature_set:
         raise UserError(
             f"the model reads {model.manifest.feature_set} features and the data has {dataset.feature_set} features; "
@@ -30,7 +30,7 @@ def score_dataset(model: Model, dataset: Dataset) -> Verdicts:
     return Scorer(model, dataset.features).score(dataset.rows)
 
 
-def evaluate_dataset(model: Model, dataset: Dataset, predictions: Verdicts | None = None) -> dict[str, Any]:
+def evaluate_dataset(model: Model, dataset: Dataset, predictions: Predictions | None = None) -> dict[str, Any]:
     """The JSON of `evaluate`. If the data or the model has only one attack class, all attacks count as that."""
     classes = model.manifest.class_names
     truth, predicted = dataset.labels, np.array(classes, object)[(predictions or score_dataset(model, dataset)).label]

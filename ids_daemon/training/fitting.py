@@ -17,9 +17,8 @@ import msgspec
 
 from ids_daemon.errors import UserError
 from ids_daemon.methods.dataset import Dataset
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
-from ids_daemon.model.manifest import MAX_CLASSES, Card
+from ids_daemon.model.manifest import MAX_CLASSES, NORMAL, Card
 from ids_daemon.text import counted
 
 DEFAULT_METHOD = "nearest-cluster"

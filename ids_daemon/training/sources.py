@@ -4,7 +4,7 @@ import stat
 from pathlib import Path
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.sets import feature_set_named
+from ids_daemon.features.meter import feature_set_named
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.training.tables.layouts import is_feature_table
 from ids_daemon.training.tables.reader import read_dataset

@@ -12,7 +12,7 @@ import numpy as np
 
 from ids_daemon.errors import UserError
 from ids_daemon.methods.dataset import Dataset
-from ids_daemon.model.classes import NORMAL
+from ids_daemon.model.manifest import NORMAL
 from ids_daemon.training.evaluation import score_dataset
 from ids_daemon.training.fitting import DEFAULT_METHOD, parse_assignments, train_model
 from ids_daemon.training.tables.reader import read_dataset

@@ -6,12 +6,12 @@ import subprocess
 import polars as pl
 import pytest
 
-from ids_daemon.capture.records import SECOND
-from ids_daemon.cli.captures import Captures
 from ids_daemon.config import Config
+from ids_daemon.decode.records import SECOND
 from ids_daemon.errors import UserError
-from ids_daemon.features.sets import FEATURE_SETS
-from tests.capture.wrappers import MACS, Ether
+from ids_daemon.features.meter import FEATURE_SETS
+from ids_daemon.sources.captures import Captures
+from tests.decode.wrappers import MACS, Ether
 from tests.traffic import Packet, connection, pcap, pcapng, udp
 
 PACKETS = connection()

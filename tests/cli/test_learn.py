@@ -1,12 +1,12 @@
 import pytest
 from click.testing import CliRunner
 
+from ids_daemon.app.promotion import promote
 from ids_daemon.cli.learn import command
 from ids_daemon.errors import UserError
 from ids_daemon.model.file import load_model
-from ids_daemon.service.promotion import promote
-from ids_daemon.service.state import StateDirectory
-from ids_daemon.service.verdicts import save_verdict, verdict_on
+from ids_daemon.store.state import StateDirectory
+from ids_daemon.store.verdicts import save_verdict, verdict_on
 from tests.samples import notice
 
 

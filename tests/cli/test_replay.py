@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from ids_daemon.cli import replaying
+from ids_daemon.app import replay as replaying
 from ids_daemon.config import Config
 from tests import attacks
 from tests.traffic import Packet, pcap
@@ -38,7 +38,7 @@ def test_a_plain_replay_imports_nothing_of_the_daemon(office_capture):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "ids_daemon.engine" in imported
-    assert not imported & {"sqlite3", "jinja2", "prometheus_client", "psutil", "scapy", "pyshark", "ids_daemon.service"}
+    assert not imported & {"sqlite3", "jinja2", "prometheus_client", "psutil", "scapy", "pyshark", "ids_daemon.daemon"}
 
 
 def test_a_full_table_is_in_the_summary_and_warned_of(cli, tmp_path):

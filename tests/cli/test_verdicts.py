@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from ids_daemon.app.promotion import model_in_use
 from ids_daemon.cli.main import cli as root
 from ids_daemon.config import Config
 from ids_daemon.model.file import load_model
-from ids_daemon.service.promotion import model_in_use
-from ids_daemon.service.state import StateDirectory
+from ids_daemon.store.state import StateDirectory
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, crowd, guessing, in_order, incidents
 from tests.rig import Daemon, eventually

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from ids_daemon.capture.records import ICMP, SECOND, TCP, UDP
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.decode.records import ICMP, SECOND, TCP, UDP
+from ids_daemon.features.meter import FEATURE_SETS
 from tests.features import reference
 from tests.traffic import conversation, flows, udp
 

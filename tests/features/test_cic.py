@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from ids_daemon.capture.records import SECOND
+from ids_daemon.decode.records import SECOND
 from tests.traffic import conversation, flows, udp, values
 
 

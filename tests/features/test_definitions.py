@@ -1,6 +1,6 @@
 import pytest
 
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.meter import FEATURE_SETS
 from tests.tools import feature_tables
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ids_daemon.capture.records import SECOND
+from ids_daemon.decode.records import SECOND
 from tests.traffic import measure, udp
 
 

@@ -14,11 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ids_daemon import simulation as scenarios
-from ids_daemon.capture.records import SECOND
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import SECOND
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
-from ids_daemon.features.sets import FEATURE_SETS
-from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.features.meter import FEATURE_SETS
 from ids_daemon.model.file import load_model
 from tests.traffic import FLAGS, Packet, capture, connection, measure, pcap, pcapng
 

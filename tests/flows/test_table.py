@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scapy.layers.inet import IP, UDP, fragment
 
-from ids_daemon.capture.records import END, ICMP, SECOND, TICK, marker
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import END, ICMP, SECOND, TICK, marker
 from ids_daemon.flows.record import EVICTED, FINAL
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import FlowTable
-from tests.capture.wrappers import ETHER
+from tests.decode.wrappers import ETHER
 from tests.traffic import (
     CLIENT,
     EPOCH,
@@ -28,9 +28,9 @@ from tests.traffic import (
 YEAR = 365 * 86_400 * SECOND
 
 
-def looks(batches, **settings):
+def updates(batches, **settings):
     table = FlowTable(FlowSettings(**{"capacity": 64} | settings))
-    return np.concatenate([step.looks.copy() for batch in batches for step in table.track(batch.packets)])
+    return np.concatenate([step.updates.copy() for batch in batches for step in table.track(batch.packets)])
 
 
 def test_the_whole_close_belongs_to_the_connection():
@@ -158,14 +158,14 @@ def test_a_clock_that_is_set_back_keeps_open_flows():
 
 
 def test_a_tick_ends_a_flow_on_a_silent_link():
-    seen = looks([*capture(pcap([udp(0)])), marker(TICK, EPOCH + 5 * SECOND // 4)], idle_timeout=1)
+    seen = updates([*capture(pcap([udp(0)])), marker(TICK, EPOCH + 5 * SECOND // 4)], idle_timeout=1)
     assert seen["seen"][seen["event"] & FINAL != 0].tolist() == [SECOND]
 
 
 def test_a_busy_stream_delays_no_other_flow_and_is_looked_at_as_it_runs():
     stream = [udp(time) for time in range(0, 60 * SECOND, SECOND // 100)]
     downloads = [packet for number in range(5) for packet in connection(number * 10 * SECOND, sport=number + 1)]
-    seen = looks(capture(pcap(sorted(stream + downloads, key=lambda packet: packet.time))))
+    seen = updates(capture(pcap(sorted(stream + downloads, key=lambda packet: packet.time))))
     closed = seen[(seen["protocol"] == 6) & (seen["event"] & FINAL == 0)]
     assert closed["packets"].sum(1).tolist() == [10] * 5
     assert (closed["seen"] - closed["last"] < SECOND).all()
@@ -174,7 +174,7 @@ def test_a_busy_stream_delays_no_other_flow_and_is_looked_at_as_it_runs():
 
 def test_a_flood_evicts_its_own_flows_and_each_is_handed_on():
     flood = [Packet(SECOND + 500 * n, "S", src=f"198.18.{n >> 8}.{n & 255}", dst=SERVER) for n in range(5_000)]
-    seen = looks([*capture(pcap([*conversation(">S <SA >A"), *flood, Packet(5 * SECOND, "A")])), marker(END)])
+    seen = updates([*capture(pcap([*conversation(">S <SA >A"), *flood, Packet(5 * SECOND, "A")])), marker(END)])
     final = seen[seen["event"] & FINAL != 0]
     assert sorted(final["packets"].sum(1)) == [1] * 5_000 + [4]
     assert np.count_nonzero(final["event"] & EVICTED) == 5_001 - 64

@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods import export
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.methods.encoding import ColumnEncoder

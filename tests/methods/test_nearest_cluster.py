@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.methods.encoding import ColumnEncoder
 from ids_daemon.methods.nearest_cluster import NearestClusterClassifier, budget_threshold

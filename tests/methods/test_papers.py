@@ -7,9 +7,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from ids_daemon.capture.file import CaptureFile
 from ids_daemon.engine import Engine
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods.clusterers import FuzzyCMeans
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.methods.encoding import ColumnEncoder
@@ -21,6 +20,7 @@ from ids_daemon.methods.selectors import BatCfsSelector
 from ids_daemon.methods.trees import C45Classifier
 from ids_daemon.model.file import model_bytes
 from ids_daemon.model.scorer import Scorer
+from ids_daemon.sources.file import CaptureFile
 from ids_daemon.training.captures.rows import labelled_rows
 from ids_daemon.training.fitting import DEFAULT_METHOD, METHODS, fit_method
 from ids_daemon.training.tables.reader import read_dataset

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.training.fitting import train_model
 

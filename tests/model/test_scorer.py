@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.model.scorer import Scorer
 from ids_daemon.model.transform import Input, Transform
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from ids_daemon.detect.behaviour import KIND_COLUMNS, empty_views
+from ids_daemon.detectors.site import KIND_COLUMNS, empty_views
 from ids_daemon.errors import UserError
 from ids_daemon.model.file import load_model, model_bytes
 from ids_daemon.model.site import Site

@@ -12,7 +12,7 @@ from pathlib import Path
 from scapy.layers.inet import IP, TCP
 from scapy.utils import PcapReader
 
-from ids_daemon.capture.records import SECOND
+from ids_daemon.decode.records import SECOND
 from ids_daemon.training.tables.layouts import CIC as LAYOUT
 from tests.traffic import EPOCH, flows
 

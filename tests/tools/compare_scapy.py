@@ -10,14 +10,15 @@ from scapy.layers.l2 import GRE
 from scapy.layers.vxlan import VXLAN
 from scapy.utils import PcapReader
 
-from ids_daemon.capture.decode import Decoder
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.records import LATER_FRAGMENT, REAL, SECOND, SKIP_REASONS, Tally, ip_address
+from ids_daemon.addresses import address_of
+from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.records import LATER_FRAGMENT, REAL, SECOND, SKIP_REASONS, FrameCount
+from ids_daemon.sources.file import CaptureFile
 
 
 def ours(packet):
     fields = {"time": packet["time"], "protocol": packet["protocol"], "length": packet["payload"] + packet["header"]}
-    fields |= dict(zip(("src", "dst"), (str(ip_address(halves)) for halves in packet["address"]), strict=True))
+    fields |= dict(zip(("src", "dst"), (str(address_of(halves)) for halves in packet["address"]), strict=True))
     fields |= {name: packet[name] for name in ("header", "seq", "ack", "flags", "window", "icmp_code")}
     return fields | {
         "sport": packet["port"][0],
@@ -59,7 +60,7 @@ def compare(name, limit=None):
         records = _by_frame(CaptureFile(name, Decoder(1)))
         for frame, record in islice(zip(reader, records, strict=True), limit):
             expected = theirs(frame)
-            if isinstance(record, Tally):
+            if isinstance(record, FrameCount):
                 outcomes["agree" if expected is None else f"skipped as {record.name.lower()}"] += 1
             elif expected is None:
                 outcomes["not IP to scapy"] += 1
@@ -74,8 +75,8 @@ def _by_frame(batches):
     """For each frame, its record or the reason why it has none. A record may come in a later batch than its frame."""
     reasons, records = [], []
     for batch in batches:
-        if batch.tallies[Tally.FRAMES]:
-            reasons.append(next((reason for reason in SKIP_REASONS if batch.tallies[reason]), None))
+        if batch.frame_counts[FrameCount.FRAMES]:
+            reasons.append(next((reason for reason in SKIP_REASONS if batch.frame_counts[reason]), None))
         records += [packet for packet in batch.packets if packet["kind"] == REAL]
         while reasons and (reasons[0] or records):
             yield reasons.pop(0) or records.pop(0)

@@ -4,10 +4,11 @@ import subprocess
 import sys
 from collections import Counter
 
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.records import ICMP, ICMP6, SCTP, TCP, UDP, ip_address
+from ids_daemon.addresses import address_of
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import ICMP, ICMP6, SCTP, TCP, UDP
 from ids_daemon.features.meter import Meter
-from ids_daemon.flows.settings import FlowSettings
+from ids_daemon.sources.file import CaptureFile
 
 TRANSPORTS = {"tcp": TCP, "udp": UDP, "sctp": SCTP, "icmp": ICMP, "icmpv6": ICMP6}
 _ENDS = [f"{layer}.{end}" for layer in ("ip", "ipv6") for end in ("src", "dst")]
@@ -19,10 +20,10 @@ def ours(name):
     """Packets, frame bytes and TCP payload by protocol, sender, its port, receiver and its port."""
     totals = Counter()
     for rows in Meter("cic", FlowSettings(capacity=1 << 16)).measure_all(CaptureFile(name)):
-        for flow in rows.looks[rows.picks]:
+        for flow in rows.updates[rows.picks]:
             protocol = int(flow["protocol"])
             ports = [0, 0] if protocol in (ICMP, ICMP6) else flow["port"].tolist()
-            ends = [(str(ip_address(address)), port) for address, port in zip(flow["address"], ports, strict=True)]
+            ends = [(str(address_of(address)), port) for address, port in zip(flow["address"], ports, strict=True)]
             for side in range(2):
                 key = (protocol if protocol in TRANSPORTS.values() else 0, *ends[side], *ends[1 - side])
                 payload = flow["payload"][side] if protocol == TCP else 0

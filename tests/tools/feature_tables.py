@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.meter import FEATURE_SETS
 
 PAGE = Path(__file__).parents[2] / "docs/features.md"
 _INTRODUCTION = """\

@@ -28,23 +28,20 @@ from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6, IPv6ExtHdrFragment, IPv6
 from scapy.layers.sctp import SCTP
 from scapy.utils import RawPcapReader
 
-from ids_daemon.capture.decode import _ALSO_COUNTED, Decoder, _decode_frames
-from ids_daemon.capture.framing import DamagedCaptureError
-from ids_daemon.capture.links import SUPPORTED_LINKTYPES
-from ids_daemon.capture.pcap import Pcap
-from ids_daemon.capture.pcapng import MAGIC, Pcapng
-from ids_daemon.capture.records import FRAME, REAL, SECOND, SKIP_REASONS, Batch
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.decoder import _ALSO_COUNTED, Decoder, _decode_frames
+from ids_daemon.decode.links import SUPPORTED_LINKTYPES
+from ids_daemon.decode.records import FRAME, REAL, SECOND, SKIP_REASONS, Batch
 from ids_daemon.errors import UserError
-from ids_daemon.features.definition import Feature
-from ids_daemon.features.meter import Meter
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.extractor import Feature
+from ids_daemon.features.meter import FEATURE_SETS, Meter
 from ids_daemon.flows.record import FINAL
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.file import load_model, model_bytes
 from ids_daemon.model.scorer import Scorer
+from ids_daemon.sources.formats import PCAPNG_MAGIC, DamagedCaptureError, Pcap, Pcapng
 from ids_daemon.training.fitting import train_model
-from tests.capture.wrappers import WRAPPERS, ethernet, in_udp
+from tests.decode.wrappers import WRAPPERS, ethernet, in_udp
 from tests.traffic import CLIENT, EPOCH, SERVER, block, capture, connection, pcap, pcapng, udp
 
 ROUND = 20_000
@@ -127,16 +124,16 @@ def fuzz_frames(count, names):
     def check(meter, steps):
         for rows in steps:
             assert np.isfinite(rows.values).all()
-            in_flows[meter] += rows.looks["packets"][rows.looks["event"] & FINAL != 0].sum()
+            in_flows[meter] += rows.updates["packets"][rows.updates["event"] & FINAL != 0].sum()
 
     for size in _rounds(count):
         decoder._count, now, both = _decode_mutants(*corpus, now + SECOND, decoder._state, decoder._output, size)
-        packets, tallies, *_ = decoder.take()
+        packets, frame_counts, *_ = decoder.take()
         counted_twice += both
-        assert np.count_nonzero(packets["kind"] == REAL) + tallies[list(SKIP_REASONS)].sum() == size + both
+        assert np.count_nonzero(packets["kind"] == REAL) + frame_counts[list(SKIP_REASONS)].sum() == size + both
         assert (packets["payload"] >= 0).all()
         for meter in meters:
-            check(meter, meter.measure(Batch(packets.copy(), tallies)))
+            check(meter, meter.measure(Batch(packets.copy(), frame_counts)))
     for meter in meters:
         check(meter, meter.finish())
         assert in_flows[meter] + meter.skipped().total() == count + counted_twice
@@ -158,7 +155,7 @@ def fuzz_framing(count):
         for number in range(size):
             original = originals[number % len(originals)]
             magic, data, at = original[:4].tobytes(), mutated(original), 0
-            framing = Pcapng() if magic == MAGIC else Pcap(magic)
+            framing = Pcapng() if magic == PCAPNG_MAGIC else Pcap(magic)
             try:
                 while (split := framing.split(data, at, frames)).at != at:
                     assert at < split.at <= len(data)

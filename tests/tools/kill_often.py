@@ -16,9 +16,8 @@ from contextlib import closing
 from ipaddress import ip_address
 from pathlib import Path
 
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.output.query import Query
-from ids_daemon.output.store import IncidentStore
+from ids_daemon.sources.file import CaptureFile
+from ids_daemon.store.incidents import IncidentStore, Query
 from tests.rig import Daemon, Pair, Receiver, eventually
 
 SCANS_PER_LIFE = 40

@@ -20,9 +20,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from ids_daemon.service.state import StateDirectory
 from ids_daemon.simulation import Scenario, merge, public_server_day, shifted, write_pcap
 from ids_daemon.simulation.packets import PACKET, UDP, host
+from ids_daemon.store.state import StateDirectory
 
 DAY, PIECE, DAYS = 86_400, 600, 7
 FILE_HEADER = 24
@@ -31,11 +31,11 @@ SETTLED_DAY, ALLOWED_GROWTH = 3, 1.05
 DAEMON_PATH = """
 import io, json, struct, sys
 from pathlib import Path
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.decode import Decoder
-from ids_daemon.service.options import Options
-from ids_daemon.service.prepare import prepare_engine
-from ids_daemon.service.sensor import Sensor
+from ids_daemon.sources.file import CaptureFile
+from ids_daemon.decode.decoder import Decoder
+from ids_daemon.daemon.options import Options
+from ids_daemon.daemon.prepare import prepare_engine
+from ids_daemon.daemon.sensor import Sensor
 
 config = Options(Path("config.yaml"), ("lo",), state_dir="daemon").config()
 sensor = Sensor(config, prepare_engine(config), str)

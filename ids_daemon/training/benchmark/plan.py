@@ -10,7 +10,7 @@ import numpy as np
 
 from ids_daemon.errors import UserError
 from ids_daemon.methods.dataset import Dataset
-from ids_daemon.model.classes import NORMAL
+from ids_daemon.model.manifest import NORMAL
 from ids_daemon.training.fitting import METHODS, method_settings, parse_assignments
 
 

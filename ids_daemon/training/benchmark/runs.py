@@ -22,8 +22,8 @@ from ids_daemon.methods.experts import BipolarNetwork
 from ids_daemon.methods.reducers import PearsonReducer, capped_rows
 from ids_daemon.methods.sampling import distinct_rows
 from ids_daemon.methods.selectors import BatCfsSelector
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
+from ids_daemon.model.manifest import NORMAL
 from ids_daemon.model.transform import Transform
 from ids_daemon.training.benchmark.figures import FIGURES
 from ids_daemon.training.benchmark.plan import CLAIMS, Job, Request, Split, name_of, plan_jobs

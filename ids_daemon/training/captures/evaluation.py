@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ids_daemon.capture.records import REAL, SECOND
-from ids_daemon.detect.incident import Incident
+from ids_daemon.decode.records import REAL, SECOND
 from ids_daemon.engine import Engine
+from ids_daemon.incidents.incident import Incident
 from ids_daemon.methods.dataset import normal_first
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
+from ids_daemon.model.manifest import NORMAL
 from ids_daemon.text import counted, printable
 from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic

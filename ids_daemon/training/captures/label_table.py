@@ -15,12 +15,12 @@ import numpy as np
 from dateutil import parser, tz
 
 from ids_daemon.addresses import AddressSet
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.records import END, SECOND, marker
+from ids_daemon.config import FlowSettings
+from ids_daemon.decode.records import END, SECOND, marker
 from ids_daemon.errors import UserError
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.flows.table import FlowTable
-from ids_daemon.model.classes import NORMAL
+from ids_daemon.model.manifest import NORMAL
+from ids_daemon.sources.file import CaptureFile
 from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic, read_whole
 from ids_daemon.training.tables.text import TextTable, UnknownTable, name_key
 
@@ -119,11 +119,11 @@ def _match_to_flows(attacks: list[KnownAttack], origins: list[str], file: Path) 
     """Swap attackers and victims in rows that match flows only when swapped, and warn of rows that match none."""
     swapped = [replace(attack, attackers=attack.victims, victims=attack.attackers) for attack in attacks]
     unmatched, reversible = list(range(len(attacks))), set()
-    for looks in _looks(file):
-        unmatched = [row for row in unmatched if not attacks[row].covers(looks).any()]
+    for updates in _looks(file):
+        unmatched = [row for row in unmatched if not attacks[row].covers(updates).any()]
         if not unmatched:
             return
-        reversible |= {row for row in unmatched if swapped[row].covers(looks).any()}
+        reversible |= {row for row in unmatched if swapped[row].covers(updates).any()}
     for row in unmatched:
         if row in reversible:
             attacks[row] = swapped[row]
@@ -135,7 +135,7 @@ def _match_to_flows(attacks: list[KnownAttack], origins: list[str], file: Path) 
 def _looks(file: Path) -> Iterator[np.ndarray]:
     table = FlowTable(FlowSettings())
     for batch in chain(CaptureFile(str(file)), [marker(END)]):
-        yield from (step.looks for step in table.track(batch.packets))
+        yield from (step.updates for step in table.track(batch.packets))
 
 
 _EPOCH_SECONDS = re.compile(r"\d{9,11}([.,]\d+)?")

@@ -10,9 +10,9 @@ import numpy as np
 
 from ids_daemon import simulation as scenarios
 from ids_daemon.addresses import AddressSet
-from ids_daemon.capture.file import CaptureFile
-from ids_daemon.capture.records import SECOND, Batch
+from ids_daemon.decode.records import SECOND, Batch
 from ids_daemon.errors import UserError
+from ids_daemon.sources.file import CaptureFile
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +29,11 @@ class KnownAttack:
     faint: bool = False
     """Too slight to require an alert."""
 
-    def covers(self, looks: np.ndarray) -> np.ndarray:
+    def covers(self, updates: np.ndarray) -> np.ndarray:
         """Which looks belong to this attack."""
-        row, actor = np.arange(len(looks)), looks["actor"]
-        during = (looks["last"] + looks["shift"] >= self.start) & (looks["start"] + looks["shift"] <= self.end)
-        senders, receivers = looks["address"][row, actor], looks["address"][row, 1 - actor]
+        row, actor = np.arange(len(updates)), updates["actor"]
+        during = (updates["last"] + updates["shift"] >= self.start) & (updates["start"] + updates["shift"] <= self.end)
+        senders, receivers = updates["address"][row, actor], updates["address"][row, 1 - actor]
         return during & self.attackers.contains(senders) & self.victims.contains(receivers)
 
 

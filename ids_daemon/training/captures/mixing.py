@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ids_daemon.capture.decode import BATCH_PACKETS
-from ids_daemon.capture.records import PACKET, SECOND, Batch, Tally
+from ids_daemon.decode.decoder import BATCH_PACKETS
+from ids_daemon.decode.records import PACKET, SECOND, Batch, FrameCount
 from ids_daemon.training.captures.labelled import LabelledTraffic
 
 
@@ -16,7 +16,7 @@ def packets_of(traffic: LabelledTraffic) -> np.ndarray:
 
 def batches_of(packets: np.ndarray) -> Iterable[Batch]:
     for start in range(0, len(packets), BATCH_PACKETS):
-        yield Batch(packets[start : start + BATCH_PACKETS].copy(), np.zeros(len(Tally), np.int64))
+        yield Batch(packets[start : start + BATCH_PACKETS].copy(), np.zeros(len(FrameCount), np.int64))
 
 
 def busiest(addresses: np.ndarray, rank: int = 0) -> np.ndarray:

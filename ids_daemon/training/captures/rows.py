@@ -14,14 +14,12 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from ids_daemon import simulation
-from ids_daemon.features.meter import Meter
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.config import FlowSettings
+from ids_daemon.features.meter import FEATURE_SETS, Meter
 from ids_daemon.flows.record import LOOKED
-from ids_daemon.flows.settings import FlowSettings
 from ids_daemon.methods.dataset import Dataset, source_file
-from ids_daemon.model.classes import NORMAL
 from ids_daemon.model.file import Model
-from ids_daemon.model.manifest import SourceFile
+from ids_daemon.model.manifest import NORMAL, SourceFile
 from ids_daemon.model.scorer import Scorer
 from ids_daemon.training.captures.label_table import read_label_tables
 from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic, from_scenario
@@ -64,13 +62,13 @@ class RowSampler:
         for step in self._meter.measure_all(capture.read()):
             if not len(step.picks):
                 continue
-            rows, looks, benign = step.values, step.looks[step.picks], np.ones(len(step.picks), bool)
+            rows, updates, benign = step.values, step.updates[step.picks], np.ones(len(step.picks), bool)
             probabilities = self._pilot.score(rows).probabilities if self._pilot else None
             for progress, kept in attacks:
-                own = np.flatnonzero(benign & progress.known.covers(looks))
+                own = np.flatnonzero(benign & progress.known.covers(updates))
                 benign[own] = False
                 if not progress.known.faint:
-                    order, levels = self._strengths(progress, rows[own], looks[own])
+                    order, levels = self._strengths(progress, rows[own], updates[own])
                     # Favour an attack's early rows, since that is when it should be detected.
                     priority = 50 / (50 + order)
                     for reservoir, chosen in ((kept, levels >= CLEAR), (not_yet, levels < NOT_YET)):
@@ -86,8 +84,8 @@ class RowSampler:
             source=capture.source,
         )
 
-    def _strengths(self, progress: "_Progress", rows: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        order, flows, packets = progress.advance(looks)
+    def _strengths(self, progress: "_Progress", rows: np.ndarray, updates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        order, flows, packets = progress.advance(updates)
         if not self._has_strengths:
             return order, np.ones(len(rows))
         return order, strength(
@@ -119,10 +117,10 @@ class _Progress:
         self.known = known
         self._totals = np.zeros((3, 1), np.int64)
 
-    def advance(self, looks: np.ndarray) -> np.ndarray:
+    def advance(self, updates: np.ndarray) -> np.ndarray:
         """The attack's rows, flows and packets up to each look."""
-        packets = (looks["packets"] - looks["looked_packets"])[np.arange(len(looks)), looks["actor"]]
-        steps = np.stack([np.ones(len(looks), np.int64), looks["looked_state"] & LOOKED == 0, packets])
+        packets = (updates["packets"] - updates["looked_packets"])[np.arange(len(updates)), updates["actor"]]
+        steps = np.stack([np.ones(len(updates), np.int64), updates["looked_state"] & LOOKED == 0, packets])
         totals = self._totals + steps.cumsum(axis=1)
         self._totals += steps.sum(axis=1, keepdims=True)
         return totals

@@ -3,10 +3,9 @@
 import numpy as np
 from msgspec.structs import replace
 
-from ids_daemon.detect.behaviour import KIND_COLUMNS, empty_views
-from ids_daemon.detect.novelty import BoundView, bind, excess, measure
-from ids_daemon.detect.parties import RECEIVER
+from ids_daemon.detectors.site import KIND_COLUMNS, BoundView, bind, empty_views, excess, measure
 from ids_daemon.features import sensor
+from ids_daemon.features.endpoints import RECEIVER
 from ids_daemon.jit import kernel
 from ids_daemon.model.site import MAX_VIEW_COLUMNS, Site, View
 from ids_daemon.training.site.ordinary import Ordinary
@@ -23,10 +22,10 @@ def fit_site(rows: Ordinary, earlier: Site | None = None) -> Site:
     sending, receiving = (
         _fit_view(view, role, rows, earlier.views[role] if earlier else None) for role, view in enumerate(empty_views())
     )
-    served = rows.take(rows.parties["served"])
-    ports = served.parties["protocol"].astype(np.int64) << 16 | served.parties["port"]
-    own = served.parties["host"][:, RECEIVER] << 24 | ports
-    ours = served.at_home[:, RECEIVER] | np.isin(served.parties["host"][:, RECEIVER], rows.parties["host"][:, 0])
+    served = rows.take(rows.endpoints["served"])
+    ports = served.endpoints["protocol"].astype(np.int64) << 16 | served.endpoints["port"]
+    own = served.endpoints["host"][:, RECEIVER] << 24 | ports
+    ours = served.at_home[:, RECEIVER] | np.isin(served.endpoints["host"][:, RECEIVER], rows.endpoints["host"][:, 0])
     services = np.unique(np.concatenate([ports, own[ours], *([earlier.services] if earlier else [])]))
     return Site(
         kind_columns=KIND_COLUMNS,
@@ -42,7 +41,7 @@ def _fit_view(view: View, role: int, rows: Ordinary, earlier: View | None) -> Vi
     _measure_all(
         bind(view, KIND_COLUMNS, sensor.COLUMNS.names), rows.values, np.empty(MAX_VIEW_COLUMNS, "f4"), points, kinds
     )
-    hosts = rows.parties["host"][:, role]
+    hosts = rows.endpoints["host"][:, role]
     steady = _steady_hosts(hosts, points, rows)
     owners, points = np.concatenate([hosts << 8 | kinds, kinds]), np.concatenate([points, points])
     if earlier and earlier.columns == view.columns and np.array_equal(earlier.floors, view.floors):
@@ -55,7 +54,7 @@ def _fit_view(view: View, role: int, rows: Ordinary, earlier: View | None) -> Vi
 
 def _halfway(rows: Ordinary) -> int:
     """The first period of the later half of the time."""
-    times = rows.parties["time"]
+    times = rows.endpoints["time"]
     return int(rows.period[np.argmax(times >= times.min() + np.ptp(times) // 2)]) if len(times) else 0
 
 
@@ -78,8 +77,8 @@ def _steady_hosts(hosts: np.ndarray, points: np.ndarray, rows: Ordinary) -> np.n
 
 def _steady_servers(rows: Ordinary, served: np.ndarray, late: np.ndarray, services: np.ndarray) -> np.ndarray:
     """The site's own hosts that served nothing new in the later half, those that serve nothing included."""
-    ours = rows.at_home | np.isin(rows.parties["host"], rows.parties["host"][:, 0])
-    persistent = _persistent(rows.parties["host"][ours], np.column_stack([rows.period] * 2)[ours], _halfway(rows))
+    ours = rows.at_home | np.isin(rows.endpoints["host"], rows.endpoints["host"][:, 0])
+    persistent = _persistent(rows.endpoints["host"][ours], np.column_stack([rows.period] * 2)[ours], _halfway(rows))
     names, counts = np.unique(services >> 24, return_counts=True)
     changing = np.setdiff1d(served[late], served[~late]) >> 24
     return np.setdiff1d(persistent, np.concatenate([changing, names[counts > _MOST_STEADY_SERVICES]]))

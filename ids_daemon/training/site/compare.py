@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from ipaddress import ip_address
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from ids_daemon import simulation as scenarios
-from ids_daemon.capture.records import ip_address
-from ids_daemon.capture.rotation import Capture
+from ids_daemon.addresses import address_halves, address_of
 from ids_daemon.config import Config
-from ids_daemon.detect.incident import Incident
-from ids_daemon.detect.judge import Judge
-from ids_daemon.detect.parties import parties_of_incident
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
+from ids_daemon.features.endpoints import endpoints_of
+from ids_daemon.features.extractor import Rows
+from ids_daemon.flows.record import FLOW
+from ids_daemon.incidents.incident import Incident
+from ids_daemon.incidents.judge import Judge
 from ids_daemon.model.file import Model
-from ids_daemon.output.traffic_sample import Period
+from ids_daemon.sources.rotation import Capture
+from ids_daemon.store.traffic_sample import Period
 from ids_daemon.text import counted
 from ids_daemon.training.captures.evaluation import replay_all
 from ids_daemon.training.captures.labelled import from_scenario
@@ -72,12 +75,12 @@ def raised_in_sample(model: Model, config: Config, periods: Sequence[Period]) ->
     judge, names, raised = Judge(model, sensor.COLUMNS.features, config.detection), sensor.COLUMNS.names, []
     for incident in incidents_in(periods):
         row = np.array([[incident.latest_row.get(name, 0) for name in names]], np.float32)
-        if label := judge.judge(row, parties_of_incident(incident))[0][0]:
+        if label := judge.judge(row, _endpoints_of_incident(incident))[0][0]:
             raised.append(_raised(incident, f"incident {incident.incident_id}", judge.specs[label].name))
     rows = all_rows(periods)
-    labels = judge.judge(rows.values, rows.parties)[0]
+    labels = judge.judge(rows.values, rows.endpoints)[0]
     pairs = Counter(
-        (judge.specs[labels[row]].name, *(str(ip_address(halves)) for halves in rows.parties["address"][row]))
+        (judge.specs[labels[row]].name, *(str(address_of(halves)) for halves in rows.endpoints["address"][row]))
         for row in np.flatnonzero(labels)
     )
     return raised + [
@@ -101,3 +104,13 @@ def lost_classes(before: dict[str, tuple[int, int]], after: dict[str, tuple[int,
 
 def _raised(incident: Incident, where: str, label: str | None = None) -> Raised:
     return Raised(label or incident.label, incident.flow.src_ip, incident.flow.dest_ip, where, incident.explanation)
+
+
+def _endpoints_of_incident(incident: Incident) -> np.ndarray:
+    """One record, for the incident's sample flow."""
+    flow, update = incident.flow, np.zeros(1, FLOW)
+    update["address"] = [address_halves(ip_address(address)) for address in (flow.src_ip, flow.dest_ip)]
+    update["port"], update["protocol"], update["seen"] = (flow.src_port, flow.dest_port), flow.protocol, incident.last
+    endpoints = endpoints_of(Rows(np.empty(0), update, np.zeros(1, np.int64)))
+    endpoints["served"] = any(value.normal_up_to is None for value in incident.unusual)
+    return endpoints

@@ -7,15 +7,14 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ids_daemon.detect.incident import Incident
-from ids_daemon.detect.novelty import Novelty, SiteScorer
+from ids_daemon.detectors.site import Novelty, SiteScorer
 from ids_daemon.errors import UserError
 from ids_daemon.features import sensor
+from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
 from ids_daemon.model.scorer import Scorer
-from ids_daemon.model.site import MAX_VERDICTS, Site
-from ids_daemon.model.verdict import Verdict
-from ids_daemon.output.traffic_sample import HOUR, Period
+from ids_daemon.model.site import MAX_VERDICTS, Site, Verdict
+from ids_daemon.store.traffic_sample import HOUR, Period
 from ids_daemon.text import counted
 from ids_daemon.training.site.clusters import fit_site
 from ids_daemon.training.site.ordinary import Ordinary, all_rows, days_covered, incidents_in, touched_by
@@ -53,7 +52,7 @@ def learn(
     flows, days = sum(period.flows for period in periods) - flagged, days_covered(periods)
     rows = all_rows(periods)
     innocent = Scorer(base, sensor.COLUMNS.features).score(rows.values).label == 0
-    rows = rows.take(innocent & ~touched_by(incidents, rows.parties))
+    rows = rows.take(innocent & ~touched_by(incidents, rows.endpoints))
     enough = flows >= FEWEST_FLOWS and len(rows.values) > 0
     if enough:
         site = replace(_calibrated(rows, earlier, days, budget), budget=budget, days=days, flows=flows)
@@ -88,13 +87,13 @@ def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float
     """A host that is far out within an hour is one would-be incident, and so is a new port."""
     site, novelty = fit_site(rows, earlier), _held_out_novelty(rows)
     allowed = int(_BUDGET_SPENT * budget * days)
-    hours = (rows.parties["time"] - rows.parties["time"].min()) // HOUR % (1 << 24)
-    hosts = np.take_along_axis(rows.parties["host"], novelty.distances.argmax(axis=1)[:, None], axis=1)[:, 0]
+    hours = (rows.endpoints["time"] - rows.endpoints["time"].min()) // HOUR % (1 << 24)
+    hosts = np.take_along_axis(rows.endpoints["host"], novelty.distances.argmax(axis=1)[:, None], axis=1)[:, 0]
     episodes, numbers = np.unique(hosts << 24 | hours, return_inverse=True)
     peaks = np.zeros(len(episodes))
     np.maximum.at(peaks, numbers, novelty.distances.max(axis=1))
     threshold = max(np.sort(peaks)[::-1][allowed] + _MARGIN if allowed < len(peaks) else 0, _LOWEST_THRESHOLD)
-    if len(np.unique((hours << 16 | rows.parties["port"])[novelty.new_port])) > allowed + 1:
+    if len(np.unique((hours << 16 | rows.endpoints["port"])[novelty.new_port])) > allowed + 1:
         site = replace(site, steady_servers=site.steady_servers[:0])  # Here, services come and go.
     threshold += _SHORT_SAMPLE_WIDENING * (days < 1)
     return replace(site, threshold=float(threshold), unfamiliar_share=float(novelty.unfamiliar.mean()))
@@ -103,7 +102,7 @@ def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float
 def _held_out_novelty(rows: Ordinary) -> Novelty:
     """Judge each stretch of time by what the others teach. Earlier knowledge stays out: it may hold these very rows."""
     _, firsts, periods = np.unique(rows.period, return_index=True, return_inverse=True)
-    starts = rows.parties["time"][firsts]
+    starts = rows.endpoints["time"][firsts]
     elapsed = np.cumsum(np.clip(np.diff(starts, prepend=starts[0]), 0, HOUR))
     folds, count = (elapsed * _FOLDS // (elapsed[-1] + 1))[periods], len(periods)
     novelty = Novelty(
@@ -112,7 +111,7 @@ def _held_out_novelty(rows: Ordinary) -> Novelty:
     for fold in np.unique(folds) if folds.any() else ():
         own = folds == fold
         scorer = SiteScorer(fit_site(rows.take(~own)), sensor.COLUMNS.names)
-        for whole, part in zip(novelty, scorer.score(rows.parties[own], rows.values[own]), strict=True):
+        for whole, part in zip(novelty, scorer.score(rows.endpoints[own], rows.values[own]), strict=True):
             whole[own] = part
     return novelty
 

@@ -6,14 +6,15 @@ from ipaddress import ip_address
 
 import numpy as np
 
-from ids_daemon.capture.records import SECOND, Batch, address_halves
+from ids_daemon.addresses import address_halves
 from ids_daemon.config import Config
-from ids_daemon.detect.incident import Incident
-from ids_daemon.detect.parties import PARTIES, RECEIVER, SENDER
+from ids_daemon.decode.records import SECOND, Batch
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
+from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER
+from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
-from ids_daemon.output.traffic_sample import HOUR, Period, TrafficSampler
+from ids_daemon.store.traffic_sample import HOUR, Period, TrafficSampler
 
 DAY = 24 * HOUR
 _ROWS_PER_PERIOD, _MOST_ROWS = 8_000, 400_000
@@ -26,7 +27,7 @@ _BEFORE, _AFTER_FOR_ATTACKER, _AFTER_FOR_VICTIM = 60 * SECOND, HOUR, 300 * SECON
 class Ordinary:
     values: np.ndarray
     """Rows of the `sensor` set, in the order of time."""
-    parties: np.ndarray
+    endpoints: np.ndarray
     at_home: np.ndarray
     period: np.ndarray
 
@@ -74,16 +75,16 @@ def all_rows(periods: Sequence[Period]) -> Ordinary:
     values = [period.values[:, [period.columns.index(name) for name in names]] for period in usable]
     return Ordinary(
         np.concatenate([np.empty((0, len(names)), np.float32), *values]),
-        np.concatenate([np.empty(0, PARTIES), *(period.parties for period in usable)], dtype=PARTIES),
+        np.concatenate([np.empty(0, ENDPOINTS), *(period.endpoints for period in usable)], dtype=ENDPOINTS),
         np.concatenate([np.empty((0, 2), bool), *(period.at_home for period in usable)]),
         np.repeat(np.arange(len(usable)), [len(period.values) for period in usable]),
     )
 
 
-def touched_by(incidents: Iterable[Incident], parties: np.ndarray) -> np.ndarray:
+def touched_by(incidents: Iterable[Incident], endpoints: np.ndarray) -> np.ndarray:
     """Which rows an incident may have shaped: all that its attackers did, and all around a victim of many."""
-    touched, order = np.zeros(len(parties), bool), np.argsort(parties["time"], kind="stable")
-    times, addresses = parties["time"][order], parties["address"][order]
+    touched, order = np.zeros(len(endpoints), bool), np.argsort(endpoints["time"], kind="stable")
+    times, addresses = endpoints["time"][order], endpoints["address"][order]
     for incident in incidents:
         hosts: list[tuple[str, tuple[int, ...], int]] = [
             (source.ip, (SENDER,), _AFTER_FOR_ATTACKER) for source in incident.top_sources

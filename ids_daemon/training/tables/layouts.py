@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ids_daemon.features.sets import FEATURE_SETS
-from ids_daemon.model.classes import NORMAL
+from ids_daemon.features.meter import FEATURE_SETS
+from ids_daemon.model.manifest import NORMAL
 from ids_daemon.training.tables.text import TextTable, UnknownTable, name_key
 
 LABEL_NAMES = ("attack_cat", "label", "labels", "class", "attack", "attack_type", "attack_name", "outcome", "target")

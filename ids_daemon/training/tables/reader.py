@@ -12,12 +12,11 @@ import numpy as np
 import polars as pl
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.definition import Feature
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.extractor import Feature
+from ids_daemon.features.meter import FEATURE_SETS
 from ids_daemon.methods.dataset import Dataset, source_file
 from ids_daemon.model.checks import LARGEST_VALUE
-from ids_daemon.model.classes import NORMAL
-from ids_daemon.model.manifest import SourceFile
+from ids_daemon.model.manifest import NORMAL, SourceFile
 from ids_daemon.training.tables.layouts import EXPECTED, Layout, is_parquet, label_place, layout_of, open_text_table
 from ids_daemon.training.tables.text import NumberReader, UnknownTable
 

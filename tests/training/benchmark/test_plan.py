@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.training.benchmark.plan import Request, paper_splits, plan_jobs, settings_by_method
 from ids_daemon.training.tables.reader import read_dataset

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from ids_daemon.features.definition import Feature
+from ids_daemon.features.extractor import Feature
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.manifest import SourceFile
 from ids_daemon.training.benchmark.plan import Request

@@ -1,6 +1,6 @@
 import pytest
 
-from ids_daemon.capture.records import SECOND
+from ids_daemon.decode.records import SECOND
 from ids_daemon.errors import UserError
 from ids_daemon.training.captures.label_table import read_label_tables
 from tests.traffic import CLIENT, EPOCH, SERVER, connection, pcap
@@ -93,6 +93,6 @@ def test_a_row_that_cannot_be_trusted_is_refused(read, row, fault):
 
 
 def test_a_fault_of_ours_is_not_blamed_on_the_table(read, monkeypatch):
-    monkeypatch.setattr("ids_daemon.capture.file.CaptureFile.first_time", lambda self: int("a bug"))
+    monkeypatch.setattr("ids_daemon.sources.file.CaptureFile.first_time", lambda self: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         read(f"{HEADER}\nday/a.pcap,scan,,,14:30\n")

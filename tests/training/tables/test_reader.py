@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 from ids_daemon.errors import UserError
-from ids_daemon.features.sets import FEATURE_SETS
+from ids_daemon.features.meter import FEATURE_SETS
 from ids_daemon.training.tables import reader
 from ids_daemon.training.tables.reader import read_dataset
 

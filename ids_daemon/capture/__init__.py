@@ -1,1 +1,0 @@
-"""Capture sources and the decoder: bytes in, batches of packet records out."""

@@ -1,0 +1,206 @@
+"""What `check` tests. It changes nothing and sends no alert, so it can run beside the daemon."""
+
+import os
+import shutil
+import socket
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from ids_daemon.config import ANY, MEGABYTE, Config
+from ids_daemon.daemon.endpoint import Endpoint
+from ids_daemon.daemon.link_quality import LinkQuality
+from ids_daemon.daemon.options import Options
+from ids_daemon.daemon.prepare import prepare_engine
+from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.records import Record
+from ids_daemon.decode.tunnels import unread_warning
+from ids_daemon.engine import Engine
+from ids_daemon.errors import UserError
+from ids_daemon.sinks.syslog import Syslog
+from ids_daemon.sinks.worker import reason
+from ids_daemon.sources.interfaces import link_state, merging_offloads
+from ids_daemon.sources.live import LiveCapture, require_distinct_interfaces, validate_interface
+from ids_daemon.sources.ring import packet_socket
+from ids_daemon.store.incidents import STORE_NAME, IncidentStore, Query
+from ids_daemon.store.state import StateDirectory
+from ids_daemon.text import counted
+
+_ENOUGH_PACKETS, _ENOUGH_CONNECTIONS = 20, 5
+_MOSTLY_BROADCASTS, _MANY_DUPLICATES, _MOSTLY_ONE_WAY = 0.95, 0.2, 0.5  # As in config/prometheus-rules.yaml.
+
+
+class CheckResult(NamedTuple):
+    level: Literal["ok", "warning", "error"]
+    subject: str
+    text: str
+
+
+def checkup(options: Options, seconds: float) -> Iterator[CheckResult]:
+    try:
+        config = options.config()
+    except UserError as error:
+        yield CheckResult("error", "config", str(error))
+        return
+    yield CheckResult("ok", "config", str(options.config_path or "no file, so the defaults"))
+    capture = [_attempt("privileges", _privileges)]
+    for name in config.capture.interfaces:
+        capture += _interface(name, config)
+    try:
+        require_distinct_interfaces(config.capture.interfaces)
+    except UserError as error:
+        capture.append(CheckResult("error", "interface", str(error)))
+    yield from capture
+    for subject, test in _OUTPUT_TESTS.items():
+        if (result := _attempt(subject, lambda test=test: test(config))).text:  # type: ignore[misc]
+            yield result
+    try:
+        engine = prepare_engine(config)
+    except UserError as error:
+        yield CheckResult("error", "model", str(error))
+        return
+    yield CheckResult("ok", "model", engine.detector.model.identity)
+    if seconds and all(result.level != "error" for result in capture):
+        yield from _traffic(config, engine, seconds)
+
+
+def _attempt(subject: str, test: Callable[[], str]) -> CheckResult:
+    try:
+        return CheckResult("ok", subject, test())
+    except UserError as error:
+        return CheckResult("error", subject, str(error))
+
+
+def _privileges() -> str:
+    packet_socket().close()
+    return "this user may capture"
+
+
+def _interface(name: str, config: Config) -> Iterator[CheckResult]:
+    try:
+        validate_interface(name, config.capture, must_exist=not config.capture.wait_for_interfaces)
+    except UserError as error:
+        yield CheckResult("error", "interface", str(error))
+        return
+    if (state := link_state(name)) != "up":
+        remedy = f"run `ip link set {name} up`" if state == "down" else "check its name and its cable"
+        yield CheckResult("warning", "interface", f"{name} is {state}, so the daemon would wait for it; {remedy}")
+        return
+    yield CheckResult("ok", "interface", f"{name} is up")
+    if name != ANY and (offloads := merging_offloads(name)):
+        remedy = f"on a mirror port run `ethtool -K {name} {' '.join(f'{offload} off' for offload in offloads)}`"
+        yield CheckResult("warning", "offloads", f"{name} merges packets, so packet counts come out low; {remedy}")
+    elif name != ANY:
+        yield CheckResult("ok", "offloads", f"{name} merges no packets")
+
+
+def _state(config: Config) -> str:
+    folder = StateDirectory.of(config).path
+    _require_room(folder, config.evidence.budget_mb)
+    if not (folder / STORE_NAME).exists():
+        return f"{folder} can be written"
+    with closing(IncidentStore(folder)) as store:
+        store.verify()
+        return f"{folder} holds {counted(store.count(Query()), 'incident')}"
+
+
+def _eve(config: Config) -> str:
+    name = StateDirectory.of(config).eve_file(config)
+    if not config.eve.enabled or name == "-":
+        return ""
+    path = Path(name)
+    if path.is_dir() or (config.eve.file and not path.parent.is_dir()):
+        raise UserError(f"cannot write {name}; name a file in a folder that exists")
+    _require_room(path if path.exists() else path.parent, config.eve.rotate_mb)
+    return f"{name} can be written"
+
+
+def _require_room(path: Path, megabytes: float) -> None:
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))  # noqa: PTH110
+    if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+        raise UserError(f"cannot write {path}; change the permissions of {nearest}, or run this with sudo")
+    free = shutil.disk_usage(nearest).free / MEGABYTE
+    if free < megabytes and not nearest.is_char_device():
+        raise UserError(f"{path} has {free:,.0f} MB free and may need {megabytes:,.0f}; free some, or lower the budget")
+
+
+def _syslog(config: Config) -> str:
+    if not (address := config.syslog.address):
+        return ""
+    try:
+        Syslog(address, config.syslog).probe()
+    except OSError as error:
+        raise UserError(f"cannot reach {address}: {reason(error)}; check syslog.address and its server") from error
+    return (
+        f"{address} did not refuse an empty datagram; UDP cannot show more"
+        if address.startswith("udp:")
+        else f"{address} answers"
+    )
+
+
+def _webhook(config: Config) -> str:
+    if not config.webhook.url:
+        return ""
+    url = urlsplit(config.webhook.url)
+    if (proxy := urllib.request.getproxies().get(url.scheme)) and not urllib.request.proxy_bypass(url.netloc):
+        url = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+    try:
+        socket.create_connection(
+            (url.hostname, url.port or {"https": 443}.get(url.scheme, 80)), config.webhook.timeout
+        ).close()
+    except OSError as error:
+        raise UserError(f"cannot reach its server: {reason(error)}; check webhook.url and the firewall") from error
+    return "its server accepts connections; nothing was posted"
+
+
+def _metrics(config: Config) -> str:
+    if not config.metrics.enabled:
+        return ""
+    if pid := StateDirectory.of(config).running_pid():
+        return f"not tested, as the daemon is running (pid {pid})"
+    Endpoint(config.metrics.address).server_close()
+    return f"{config.metrics.address} is free"
+
+
+_OUTPUT_TESTS = {"state": _state, "eve": _eve, "syslog": _syslog, "webhook": _webhook, "metrics": _metrics}
+
+
+def _traffic(config: Config, engine: Engine, seconds: float) -> Iterator[CheckResult]:
+    quality, capture = LinkQuality(), LiveCapture(config.capture, Decoder(home=engine.home))
+    engine.observers.append(quality.count_flows)
+    deadline = time.monotonic() + seconds
+    for batch in capture:
+        quality.count_packets(batch)
+        engine.process(batch)
+        if time.monotonic() > deadline:
+            capture.stop()
+    engine.finish()
+    if unread := unread_warning(engine.meter.wrappers, engine.meter.counters()["packets"]):
+        yield CheckResult("warning", "traffic", unread)
+        return
+    for link in capture.links:
+        counts = quality.counts[link.number]
+        faults = list(_mirror_faults(counts, config.flows.drop_duplicates))
+        yield from (CheckResult("warning", "traffic", f"{link.name} {fault}") for fault in faults)
+        if not faults:
+            yield CheckResult(
+                "ok", "traffic", f"{link.name} gave {counted(counts['packets'], 'packet')} in {seconds:g} s"
+            )
+
+
+def _mirror_faults(counts: Record, drop_duplicates: bool) -> Iterator[str]:
+    def share(part: str, whole: str, enough: int) -> float:
+        return counts[part] / counts[whole] if counts[whole] >= enough else 0
+
+    if not counts["packets"]:
+        yield "gave no IP packet; check the cable, the mirror session and capture.filter, or give more --seconds"
+    if (broadcasts := share("broadcasts", "packets", _ENOUGH_PACKETS)) > _MOSTLY_BROADCASTS:
+        yield f"gives {broadcasts:.0%} broadcasts; check that the switch mirrors to it, and capture.promiscuous"
+    if not drop_duplicates and (copies := share("duplicates", "sampled", _ENOUGH_PACKETS)) > _MANY_DUPLICATES:
+        yield f"gives {copies:.0%} duplicates; mirror each packet once, or set flows.drop_duplicates"
+    if (one_way := share("one_way", "connections", _ENOUGH_CONNECTIONS)) > _MOSTLY_ONE_WAY:
+        yield f"shows one direction of {one_way:.0%} of connections; mirror both, or add the tap's other interface"

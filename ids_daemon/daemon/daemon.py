@@ -1,0 +1,192 @@
+"""The daemon: its start, its loop, reloads and its stop."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+
+from ids_daemon.app.promotion import announce
+from ids_daemon.config import Config
+from ids_daemon.daemon.endpoint import Endpoint
+from ids_daemon.daemon.feed import Feed
+from ids_daemon.daemon.health import Health
+from ids_daemon.daemon.metrics import Metrics
+from ids_daemon.daemon.notify import Supervisor
+from ids_daemon.daemon.options import Options, keep_startup_settings
+from ids_daemon.daemon.prepare import prepare_engine
+from ids_daemon.daemon.sensor import Sensor
+from ids_daemon.daemon.signals import Signals
+from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.records import SECOND
+from ids_daemon.decode.tunnels import unread_warning
+from ids_daemon.engine import EVICTION_WARNINGS, Engine
+from ids_daemon.errors import described
+from ids_daemon.model.file import load_model
+from ids_daemon.sinks.outputs import create_eve_file
+from ids_daemon.sources.live import LiveCapture, validate, wall_clock
+from ids_daemon.store.state import StateDirectory
+from ids_daemon.store.verdicts import keep_incident_scopes
+
+log = logging.getLogger(__name__)
+
+_LOSS_WARNINGS = {
+    "drops": "the kernel dropped %s packets; raise capture.ring_mb or narrow capture.filter",
+    **EVICTION_WARNINGS,
+}
+_ENOUGH_PACKETS = 100
+
+
+def run_daemon(options: Options, signals: Signals) -> None:
+    """Cheap checks come first and capture comes last, so that mistakes show at once and no packet waits."""
+    config, supervisor = options.config(), Supervisor()
+    validate(config.capture)
+    with ExitStack() as stack:
+        stack.enter_context(StateDirectory.of(config).owned())
+        create_eve_file(config)
+        endpoint = stack.enter_context(Endpoint(config.metrics.address)) if config.metrics.enabled else None
+        supervisor.status("loading the model and compiling")
+        daemon = Daemon(options, config, signals, supervisor)
+        signals.work_to_flush = True
+        if endpoint:
+            stack.enter_context(endpoint.serving(daemon.metrics.registry, daemon.health.capture_faults))
+        daemon.run()
+
+
+class Daemon:
+    def __init__(self, options: Options, config: Config, signals: Signals, supervisor: Supervisor) -> None:
+        self._options, self._signals, self._supervisor = options, signals, supervisor
+        engine, state = prepare_engine(config), StateDirectory.of(config)
+        keep_incident_scopes(state, load_model(state.model(config)))
+        self._sensor = Sensor(config, engine, lambda number: self._capture.links[number].name)
+        self._decoder = Decoder(home=self._sensor.engine.home, kept_payload=config.evidence.kept_payload)
+        self._capture: LiveCapture = LiveCapture(config.capture, self._decoder)
+        self._feed = Feed(self._capture)
+        self.health = Health(self._sensor, self._capture, self._feed)
+        self.metrics = Metrics(self.health)
+        self._loader = ThreadPoolExecutor(1, "reload")
+        self._loading: Future[tuple[Config, Engine]] | None = None
+        self._reported = dict.fromkeys(_LOSS_WARNINGS, 0)
+        self._unread_reported, self._packets_reported = Counter[int](), 0
+        self._clock_offset = _clock_offset()
+        upkeep = (self._refresh_incidents, self._close_leftovers, self._tidy_store, self._write_stats)
+        reports = (self._show_status, self._report_losses, self._report_wrappers, self._watch_clock)
+        self._chores: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
+        """Each returns the seconds until its next turn, and is kept with the time of that."""
+
+    def run(self) -> None:
+        log.info("ready, with the model %s", self._sensor.engine.detector.model.identity)
+        self._announce()
+        try:
+            for batch, read_at in self._feed:
+                self._sensor.process(batch, self._feed.overloaded)
+                self.health.last_batch = now = time.monotonic()
+                self.metrics.delay.observe(now - read_at)
+                self._supervisor.alive()
+                self._follow_signals()
+                for chore, due in self._chores.items():
+                    if now >= due:
+                        self._chores[chore] = now + chore()
+        finally:
+            self._supervisor.stopping()
+            self._sensor.finish()
+        log.info("stopped after %s", self.health.totals())
+
+    def _follow_signals(self) -> None:
+        if self._signals.stop:
+            self._capture.stop()
+        elif self._loading and self._loading.done():
+            loading, self._loading = self._loading, None
+            self._finish_reload(loading)
+        elif self._signals.reload and not self._loading:
+            self._signals.reload = False
+            self._supervisor.reloading()
+            self._loading = self._loader.submit(self._load)
+
+    def _load(self) -> tuple[Config, Engine]:
+        """Runs beside the packet path, which goes on with the old config and model."""
+        config, need_restart = keep_startup_settings(self._options.config(), self._sensor.config)
+        validate(config.capture, already_open=self._sensor.config.capture.interfaces)
+        create_eve_file(config)
+        engine = prepare_engine(config)
+        if need_restart:
+            log.warning("a change to %s takes effect only at the next restart", ", ".join(need_restart))
+        return config, engine
+
+    def _finish_reload(self, loading: Future[tuple[Config, Engine]]) -> None:
+        if error := loading.exception():
+            self.health.refusal = described(error)
+            self.health.refused_reloads += 1
+            self._sensor.outputs.configure(self._sensor.config)  # logrotate may be who sent the signal.
+            log.error("reload refused, so the old config and model stay: %s", self.health.refusal)
+        else:
+            config, engine = loading.result()
+            self._sensor.reconfigure(config, engine)
+            self._capture.configure(config.capture)
+            self._decoder.set_home(engine.home)
+            self._chores[self._write_stats] = 0
+            self.health.reloads, self.health.refusal = self.health.reloads + 1, ""
+            log.info("reloaded, with the model %s", engine.detector.model.identity)
+        self._show_status()
+        self._announce()
+
+    def _announce(self) -> None:
+        self._loader.submit(announce, StateDirectory.of(self._sensor.config), self._sensor.engine.detector.model)
+        self._supervisor.ready()
+
+    def _show_status(self) -> float:
+        self._supervisor.status(self.health.status())
+        return 5
+
+    def _report_losses(self) -> float:
+        """At most one line a minute for each kind, so that an attack cannot flood the log."""
+        totals = {**self._sensor.engine.evictions(), "drops": self.health.drops}
+        news = {name: totals[name] - seen for name, seen in self._reported.items() if totals[name] > seen}
+        for name, count in news.items():
+            log.warning(_LOSS_WARNINGS[name], f"{count:,}")
+            self._reported[name] += count
+        return 60 if news else 1
+
+    def _report_wrappers(self) -> float:
+        meter = self._sensor.engine.meter
+        packets = meter.counters()["packets"] - self._packets_reported
+        if packets < _ENOUGH_PACKETS:
+            return 5
+        if warning := unread_warning(meter.wrappers - self._unread_reported, packets):
+            log.warning("%s", warning)
+        self._unread_reported, self._packets_reported = meter.wrappers.copy(), self._packets_reported + packets
+        return 3_600 if warning else 5
+
+    def _watch_clock(self) -> float:
+        earlier, self._clock_offset = self._clock_offset, _clock_offset()
+        if abs(step := self._clock_offset - earlier) > 1:
+            self.health.clock_steps += 1
+            log.warning("the system clock stepped by %+.0f s; detection goes on in the new time", step)
+        return 1
+
+    def _refresh_incidents(self) -> float:
+        self._sensor.refresh_incidents()
+        return 1
+
+    def _close_leftovers(self) -> float:
+        self._sensor.close_leftovers(wall_clock())
+        return 5
+
+    def _write_stats(self) -> float:
+        seconds = self._sensor.config.eve.stats_seconds
+        if seconds and not self._sensor.outputs.offer_to_eve(self.health.stats_event()):
+            self._sensor.shed["stats_events"] += 1
+        return seconds or float("inf")
+
+    def _tidy_store(self) -> float:
+        self._sensor.outputs.tidy()
+        return 3_600
+
+
+def _clock_offset() -> float:
+    """Constant while the clock is only slewed."""
+    while True:
+        before, wall = time.monotonic(), wall_clock() / SECOND
+        if time.monotonic() - before < 0.1:  # Else the process was paused between the two readings.
+            return wall - before

@@ -1,0 +1,80 @@
+"""How the running daemon is doing, for /healthz, systemd's status line and `stats` events."""
+
+import time
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ids_daemon.daemon.feed import Feed
+from ids_daemon.daemon.sensor import Sensor
+from ids_daemon.flows.record import FLOW
+from ids_daemon.sinks.eve import event_line, timestamp
+from ids_daemon.sources.live import Link, LiveCapture, wall_clock
+from ids_daemon.text import counted
+
+STALLED_SECONDS = 10
+
+
+class StatsEvent(NamedTuple):
+    line: bytes
+
+    def lines(self) -> list[bytes]:
+        return [self.line]
+
+
+@dataclass
+class Health:
+    """Other threads only read through this, and take no lock, so they answer even if the engine hangs."""
+
+    sensor: Sensor
+    capture: LiveCapture
+    feed: Feed
+    started: float = field(default_factory=time.monotonic)
+    last_batch: float = field(default_factory=time.monotonic)
+    clock_steps: int = 0
+    reloads: int = 0
+    refused_reloads: int = 0
+    refusal: str = ""
+    """Why the latest reload was refused, if it was."""
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for link in self.capture.links if link.wanted]
+
+    @property
+    def drops(self) -> int:
+        return sum(link.drops for link in self.capture.links)
+
+    def capture_faults(self) -> list[str]:
+        faults = [f"{link.name} is {link.state or 'not open yet'}" for link in self.links if link.state != "up"]
+        if (silence := time.monotonic() - self.last_batch) > STALLED_SECONDS:
+            faults.append(f"the packet loop has not run for {silence:.0f} s")
+        return faults
+
+    def totals(self) -> str:
+        packets, incidents = self.sensor.engine.meter.counters()["packets"], self.sensor.by_class.total()
+        return f"{counted(packets, 'packet')}, {self.drops:,} dropped, {counted(incidents, 'incident')}"
+
+    def status(self) -> str:
+        faults = self.capture_faults() + [
+            f"{worker.name} fails" for worker in self.sensor.outputs.workers if worker.failing
+        ]
+        refusal = [f"reload refused: {self.refusal}"] if self.refusal else []
+        return "; ".join([f"{', '.join(link.name for link in self.links)}: {self.totals()}", *faults, *refusal])
+
+    def stats_event(self) -> StatsEvent:
+        """The names are Suricata's."""
+        meter = self.sensor.engine.meter
+        counters, wire_bytes = meter.counters(), self.sensor.quality.counts["bytes"][: len(self.capture.links)]
+        stats = {
+            "uptime": int(time.monotonic() - self.started),
+            "capture": {"kernel_packets": counters["packets"] + self.drops, "kernel_drops": self.drops},
+            "decoder": {"pkts": counters["packets"], "bytes": int(wire_bytes.sum())},
+            "flow": {
+                "total": counters["flows"],
+                "active": counters["open_flows"],
+                "memuse": counters["open_flows"] * FLOW.itemsize,
+            },
+            "detect": {"alert": self.sensor.by_class.total()},
+        }
+        event = {"timestamp": timestamp(wall_clock()), "event_type": "stats", "host": self.sensor.config.host}
+        return StatsEvent(event_line({**event, "stats": stats}))

@@ -1,0 +1,161 @@
+"""Installing the systemd service for this copy of the package, and removing it."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import shutil
+import site
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+import ids_daemon
+from ids_daemon.config import INSTALLED_CONFIG, load_config
+from ids_daemon.errors import UserError
+from ids_daemon.files import packaged, whole_output
+from ids_daemon.sources.interfaces import default_interface, require_interface
+from ids_daemon.store.state import SERVICE_LOGS, SERVICE_STATE
+
+log = logging.getLogger(__name__)
+
+NAME = "ids-daemon"
+UNIT = Path("/etc/systemd/system/ids-daemon.service")
+_CACHE = Path("/var/cache/ids-daemon")
+_HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
+_SEAL = "# install-service renews this file at an upgrade, unless you have edited it. Its checksum: "
+_CHECKSUM_OF_0_1 = "759eab334325f133"  # That release wrote no seal.
+_INTERFACES_LINE = re.compile(r"^  interfaces: (.*)\n", re.MULTILINE)
+
+
+def install(interfaces: Sequence[str]) -> None:
+    _require_systemd_and_root()
+    for name in interfaces:
+        require_interface(name)
+    unit, config = unit_text(Path(sys.executable), _code_folders()), _config_to_write(interfaces)
+    _run("systemd-sysusers", "--inline", f'u {NAME} - "Network intrusion detector" {SERVICE_STATE}')
+    if config:
+        INSTALLED_CONFIG.parent.mkdir(exist_ok=True)
+        INSTALLED_CONFIG.parent.chmod(0o755)
+        _write(INSTALLED_CONFIG, config, 0o640)  # It may come to hold the webhook's secrets.
+    shutil.chown(INSTALLED_CONFIG, group=NAME)
+    INSTALLED_CONFIG.chmod(INSTALLED_CONFIG.stat().st_mode | 0o040)
+    _write(UNIT, unit, 0o644)
+    _run("systemctl", "daemon-reload")
+    _run("systemctl", "enable", NAME)
+    log.info("starting the service; its first start compiles the packet path, which can take a minute")
+    try:
+        _run("systemctl", "restart", NAME)
+    except UserError as error:
+        _run("systemctl", "disable", "--now", NAME)
+        raise UserError(f"the service did not start, and is disabled; `journalctl -u {NAME}` says why") from error
+    log.info("the service is running; its config is %s, and its events go to %s", INSTALLED_CONFIG, SERVICE_LOGS)
+
+
+def uninstall() -> None:
+    """Incidents, logs and an edited config stay, and so does the user who owns them."""
+    _require_systemd_and_root()
+    if UNIT.exists():
+        _run("systemctl", "disable", "--now", NAME)
+        UNIT.unlink()
+        _run("systemctl", "daemon-reload")
+    shutil.rmtree(_CACHE, ignore_errors=True)
+    if INSTALLED_CONFIG.exists() and not is_edited(INSTALLED_CONFIG):
+        INSTALLED_CONFIG.unlink()
+        if not any(INSTALLED_CONFIG.parent.iterdir()):
+            INSTALLED_CONFIG.parent.rmdir()
+    kept = [str(path) for path in (INSTALLED_CONFIG, SERVICE_STATE, SERVICE_LOGS) if path.exists()]
+    log.info("the service is removed%s", f"; {', '.join(kept)} and the user {NAME} are kept" if kept else "")
+
+
+def config_text(interfaces: Sequence[str]) -> str:
+    """At boot an interface may appear after the service starts, so it waits for them."""
+    text = packaged("config/ids-daemon.yaml").read_text(encoding="utf-8")
+    text = text.replace("#wait_for_interfaces: false", "wait_for_interfaces: true")
+    text = text.replace("#interfaces: []", f"interfaces: {json.dumps(list(interfaces), ensure_ascii=False)}")
+    return f"{_SEAL}{_checksum(text)}\n{text}"
+
+
+def is_edited(path: Path) -> bool:
+    return _unedited_interfaces(path) is None
+
+
+def _unedited_interfaces(path: Path) -> list[str] | None:
+    """The interfaces of a config that some release of install-service wrote. None if anything else was changed."""
+    text, expected = path.read_bytes().decode(errors="replace"), _CHECKSUM_OF_0_1
+    if text.startswith(_SEAL):
+        expected, _, text = text.removeprefix(_SEAL).partition("\n")
+    if not (line := _INTERFACES_LINE.search(text)) or _checksum(text) != expected:
+        return None
+    try:
+        return msgspec.json.decode(line[1], type=list[str])
+    except msgspec.DecodeError:
+        return None
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(_INTERFACES_LINE.sub("", text, count=1).encode()).hexdigest()[:16]
+
+
+def unit_text(python: Path, code_folders: Sequence[Path]) -> str:
+    """The sandbox hides home and temporary folders, so code that lies there is mounted back in, read-only."""
+    hidden = {path for path in code_folders if any(path.is_relative_to(place) for place in _HIDDEN_FROM_SERVICE)}
+    outermost = sorted(path for path in hidden if not hidden.intersection(path.parents))
+    lines = [f"ExecStart={_quoted(python)} -m ids_daemon run -c {INSTALLED_CONFIG}"]
+    lines += [f"BindReadOnlyPaths={_quoted(path)}" for path in outermost]
+    if (user_site := Path(site.getusersitepackages())) in code_folders:
+        lines.append(f"Environment={_quoted(f'PYTHONPATH={user_site}')}")
+    template = packaged("systemd/ids-daemon.service").read_text(encoding="utf-8")
+    return re.sub(r"(?m)^ExecStart=.*", lambda _: "\n".join(lines), template)
+
+
+def _config_to_write(interfaces: Sequence[str]) -> str | None:
+    if not INSTALLED_CONFIG.exists():
+        return config_text(interfaces or [default_interface()])
+    if (current := _unedited_interfaces(INSTALLED_CONFIG)) is not None:
+        return config_text(interfaces or current)
+    if load_config(INSTALLED_CONFIG).capture.interfaces != list(interfaces) and interfaces:
+        log.warning("%s is edited, so it is kept and -i is not applied; set capture.interfaces there", INSTALLED_CONFIG)
+    return None
+
+
+def _code_folders() -> list[Path]:
+    """The environment, the interpreter that it links to, and the package, which an editable install keeps apart."""
+    package, user_site = Path(ids_daemon.__file__).parent, Path(site.getusersitepackages())
+    folders = [Path(sys.prefix), Path(sys.base_prefix), package.parent]
+    link = Path(sys.executable)
+    while link.is_symlink():
+        link = Path(os.path.normpath(link.parent / link.readlink()))
+        folders.append(link.parent)
+    if site.ENABLE_USER_SITE and user_site.is_dir():
+        folders.append(user_site)
+    return [*folders, *(folder.resolve() for folder in folders)]
+
+
+def _quoted(text: str | Path) -> str:
+    if not str(text).isprintable() or set(str(text)) & set("\"'\\$:"):
+        raise UserError(f"systemd cannot run code from {text}; install ids-daemon in a folder with a plainer name")
+    return f'"{text}"'.replace("%", "%%")
+
+
+def _require_systemd_and_root() -> None:
+    if not Path("/run/systemd/system").is_dir():
+        raise UserError("this host does not run systemd; start `ids-daemon run` from its own service manager")
+    if os.geteuid():
+        raise UserError(f"this needs root; run `sudo {sys.executable} -m ids_daemon {' '.join(sys.argv[1:])}`")
+
+
+def _write(path: Path, text: str, mode: int) -> None:
+    with whole_output(path) as stream:
+        os.fchmod(stream.fileno(), mode)
+        stream.write(text.encode())
+
+
+def _run(*command: str) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise UserError(f"`{' '.join(command)}` failed: {' '.join(done.stderr.split())}")

@@ -1,0 +1,56 @@
+"""Signs of a badly set up mirror port: one direction only, duplicates, or nothing but broadcasts."""
+
+import numpy as np
+
+from ids_daemon.decode.records import REAL, TCP, TO_GROUP, Batch
+from ids_daemon.features.extractor import Rows
+from ids_daemon.flows.duplicates import is_duplicate, new_recent_packets
+from ids_daemon.flows.record import FIRST, SAW_SYN_ACK, talked, total_packets
+from ids_daemon.jit import kernel
+
+_COUNTS = np.dtype(
+    [(name, "i8") for name in ("packets", "bytes", "broadcasts", "sampled", "duplicates", "connections", "one_way")]
+)
+_SAMPLED_PER_BATCH = 512
+_MOST_INTERFACES = 1 << 16
+
+
+class LinkQuality:
+    def __init__(self) -> None:
+        self.counts = np.zeros(_MOST_INTERFACES, _COUNTS)
+        """By interface number. `duplicates` are among `sampled`, and `one_way` among `connections`."""
+        self._recent_packets = new_recent_packets()
+
+    def count_packets(self, batch: Batch) -> None:
+        _count_packets(batch.packets, self.counts, self._recent_packets)
+
+    def count_flows(self, rows: Rows) -> None:
+        if len(rows.updates):
+            _count_flows(rows.updates, self.counts)
+
+
+@kernel
+def _count_packets(packets: np.ndarray, counts: np.ndarray, recent_packets: np.ndarray) -> None:
+    for position in range(len(packets)):
+        packet = packets[position]
+        if packet["kind"] == REAL:
+            link = counts[packet["interface"]]
+            link["packets"] += 1
+            link["bytes"] += packet["wire_bytes"]
+            link["broadcasts"] += packet["traits"] & TO_GROUP != 0
+            if position < _SAMPLED_PER_BATCH:
+                link["sampled"] += 1
+                link["duplicates"] += is_duplicate(recent_packets, packet, packet["time"])
+
+
+@kernel
+def _count_flows(updates: np.ndarray, counts: np.ndarray) -> None:
+    for update in updates:
+        # A SYN or one stray packet may really go unanswered. Anything more shows that the other end is talking.
+        answered = update["state"] & SAW_SYN_ACK or (
+            total_packets(update) > 1 and (talked(update, 0) or talked(update, 1))
+        )
+        if update["event"] & FIRST and update["protocol"] == TCP and answered:
+            link = counts[update["interface"]]
+            link["connections"] += 1
+            link["one_way"] += update["packets"][1] == 0

@@ -1,0 +1,103 @@
+"""What the daemon does with each batch: detect, gather evidence, and report. It knows no signals and no sockets."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from ids_daemon.config import SEVERITY_NAMES, Config
+from ids_daemon.daemon.link_quality import LinkQuality
+from ids_daemon.daemon.resume import Resumption
+from ids_daemon.daemon.sampling import SampleKeeper
+from ids_daemon.decode.records import Batch
+from ids_daemon.engine import Engine
+from ids_daemon.features.extractor import Rows
+from ids_daemon.incidents.evidence import EvidenceRecorder
+from ids_daemon.incidents.incident import Incident
+from ids_daemon.sinks.eve import FinishedFlows
+from ids_daemon.sinks.outputs import Outputs
+from ids_daemon.store.notice import Notice
+from ids_daemon.store.state import StateDirectory
+
+# Describing thousands of incidents at once would hold up the packets, so they take turns.
+_REFRESH_SECONDS, _FEW_INCIDENTS = 8, 50
+
+
+class Sensor:
+    def __init__(self, config: Config, engine: Engine, interface_name: Callable[[int], str]) -> None:
+        self.config, self.engine = config, engine
+        self.outputs, self.quality = Outputs(config), LinkQuality()
+        self.by_class: Counter[str] = Counter()
+        self.by_severity = Counter(dict.fromkeys(SEVERITY_NAMES.values(), 0))
+        self.shed = Counter(evidence_packets=0, flow_events=0, stats_events=0, sample_rows=0)
+        self._interface_name = interface_name
+        self._evidence = EvidenceRecorder(config.evidence)
+        self._resumption = Resumption(self.outputs.unfinished, engine.detector.judge.specs)
+        self._overloaded = False
+        self.sample = SampleKeeper(StateDirectory.of(config).sample)
+        engine.observers += [self.quality.count_flows, self._log_flows, self._sample_rows]
+
+    def process(self, batch: Batch, overloaded: bool = False) -> None:
+        """Under overload, evidence, flow events and the traffic sample give way to detection."""
+        self._overloaded = overloaded
+        self.quality.count_packets(batch)
+        if not overloaded:
+            self._evidence.remember(batch)
+        elif batch.snapshots is not None:
+            self.shed["evidence_packets"] += len(batch.snapshots)
+        self._report(self.engine.process(batch))
+
+    def reconfigure(self, config: Config, engine: Engine) -> None:
+        self._report(engine.take_over(self.engine))
+        self.config, self.engine = config, engine
+        self.outputs.configure(config)
+
+    def refresh_incidents(self) -> None:
+        """Bring the store's counts of open incidents up to date. Call it every second."""
+        if self.outputs.store_is_behind:  # Counts must not push alerts out of its queue.
+            return
+        detector = self.engine.detector
+        for incident in detector.progress(max(len(detector.open_incidents) // _REFRESH_SECONDS + 1, _FEW_INCIDENTS)):
+            whole = self._resumption.continued(incident) or incident
+            self.outputs.keep(Notice(whole, self._origin(incident.flow.interface)))
+
+    def close_leftovers(self, now: int) -> None:
+        """Close the incidents of an earlier run that have not gone on."""
+        for notice in self._resumption.ended(now):
+            if notice.incident.status == "closed":  # The sinks heard of that at the stop.
+                self.outputs.keep(notice)
+            else:
+                self.outputs.publish(Notice(replace(notice.incident, status="closed", time=now), notice.origin))
+
+    def finish(self) -> None:
+        self._overloaded = False
+        self._report(self.engine.finish(), interrupted=True)
+        self.outputs.close()
+        self.sample.close()
+
+    def _origin(self, interface: int) -> dict[str, str]:
+        return {"host": self.config.host, "in_iface": self._interface_name(interface)}
+
+    def _report(self, incidents: Iterable[Incident], interrupted: bool = False) -> None:
+        for incident in incidents:
+            resumed = self._resumption.continued(incident)
+            self.sample.sampler.add_incidents([resumed or incident])
+            evidence = None if resumed else self._evidence.pcap(incident)  # A resumed one keeps its first packets.
+            notice = Notice(resumed or incident, self._origin(incident.flow.interface), evidence)
+            notice.interrupted = interrupted
+            if notice.is_alert:
+                self.by_class[incident.label] += 1
+                self.by_severity[SEVERITY_NAMES[incident.severity]] += 1
+            self.outputs.publish(notice)
+
+    def _sample_rows(self, rows: Rows) -> None:
+        if self._overloaded:
+            self.shed["sample_rows"] += len(rows.picks)
+        else:
+            self.sample.sampler.add_rows(rows, self.engine.detector)
+
+    def _log_flows(self, rows: Rows) -> None:
+        if self.config.eve.flows:
+            finished = FinishedFlows.among(rows.updates, self._origin)
+            if len(finished.updates) and (self._overloaded or not self.outputs.offer_to_eve(finished)):
+                self.shed["flow_events"] += len(finished.updates)

@@ -1,0 +1,1 @@
+"""Bytes to records: link layers, IP and tunnels."""

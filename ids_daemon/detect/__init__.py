@@ -1,1 +1,0 @@
-"""From verdicts on flows to explained incidents."""

@@ -1,0 +1,56 @@
+"""Who and when: the part of a scored flow that site knowledge and the allow-list need beside its features."""
+
+import numpy as np
+
+from ids_daemon.decode.records import ICMP, ICMP6, TCP, UDP, Record
+from ids_daemon.features.extractor import Rows
+from ids_daemon.flows.record import LOOKED, SAW_SYN, failed
+from ids_daemon.jit import inlined, kernel
+from ids_daemon.lookup import mix
+
+SENDER, RECEIVER = 0, 1
+ENDPOINTS = np.dtype(
+    [
+        ("time", "i8"),
+        ("address", "u8", (2, 2)),
+        ("host", "i8", 2),  # A 39-bit key for each address, which leaves room for a protocol and port below it.
+        ("port", "u2"),
+        ("protocol", "u1"),
+        ("served", "?"),  # The receiver answered as a server.
+        ("first", "?"),  # The flow was not scored before.
+    ],
+    align=True,
+)
+_FIRST_CLIENT_PORT = 32_768
+
+
+def endpoints_of(rows: Rows) -> np.ndarray:
+    endpoints = np.zeros(len(rows.picks), ENDPOINTS)
+    _fill(rows.updates, rows.picks, endpoints)
+    return endpoints
+
+
+@inlined
+def service_key(host: int, party: Record) -> int:
+    return host << 24 | int(party["protocol"]) << 16 | int(party["port"])
+
+
+@kernel
+def _fill(updates: np.ndarray, picks: np.ndarray, endpoints: np.ndarray) -> None:
+    for row in range(len(picks)):
+        update, party = updates[picks[row]], endpoints[row]
+        actor, protocol = update["actor"], update["protocol"]
+        for role in (SENDER, RECEIVER):
+            high, low = update["address"][actor ^ role, 0], update["address"][actor ^ role, 1]
+            party["address"][role, 0], party["address"][role, 1] = high, low
+            party["host"][role] = mix(mix(np.uint64(0), high), low) >> np.uint64(25) | np.uint64(1)
+        party["time"], party["protocol"] = update["seen"] + update["shift"], protocol
+        party["port"] = 0 if protocol in (ICMP, ICMP6) else update["port"][1 - actor]
+        party["first"] = update["looked_state"] & LOOKED == 0
+        # After a pause in UDP, the server may be who speaks first.
+        asked = (
+            update["state"] & SAW_SYN != 0
+            if protocol == TCP
+            else protocol == UDP and party["port"] < _FIRST_CLIENT_PORT
+        )
+        party["served"] = asked and not failed(update) and update["payload"][0] + update["payload"][1] > 0

@@ -1,0 +1,204 @@
+"""Host windows: what each source, destination and service has been doing lately.
+
+A window is a row of sums that fade exponentially, at three time scales. A steady rate of one flow a second reads as
+2, 30 and 600 flows. Distinct hosts and ports need no sets: a window's `PRESENCE` is 1 when it was just used and
+fades like the rest, and each of its parents holds the sum of those.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.decode.records import SECOND, TCP, Record
+from ids_daemon.flows.clock import TICKS_PER_SECOND
+from ids_daemon.flows.record import CLOSED, FINAL, JOINS_WINDOWS, OPEN, WAITING, failed, new_packets, new_payload
+from ids_daemon.jit import inlined
+from ids_daemon.lookup import bucket_of, claim, locate, mix, new_buckets, set_rank, slots_in
+from ids_daemon.memory import LINE, aligned_zeros, prefetch
+
+SCALE_SECONDS = (2, 30, 600)
+SCALES = len(SCALE_SECONDS)
+
+# Scopes. A sweep is a source and a port; a channel is a source and a service; a service is a host and a port.
+DESTINATION, SERVICE, SOURCE, SWEEP, PAIR, CHANNEL = range(6)
+SCOPES = 6
+
+# The sums at each scale. DISTINCT counts the sources of a destination or service, the hosts of a source or sweep,
+# and the ports of a pair.
+(
+    FLOWS,
+    FAILED,
+    BARE,
+    SENT_PACKETS,
+    RECEIVED_PACKETS,
+    SENT_BYTES,
+    RECEIVED_BYTES,
+    TURNS,
+    SESSIONS,
+    ALIKE,
+    DISTINCT,
+    DISTINCT_FAILED,
+    PRESENCE,
+    FAILED_PRESENCE,
+) = range(14)
+SUMS = 14
+# Values that do not fade follow the sums.
+OPEN_NOW, WAITING_NOW, _LAST_SENT, _LAST_RECEIVED = range(SCALES * SUMS, SCALES * SUMS + 4)
+# Only a channel has sizes to remember, so a source uses their places for its ports.
+_LAST_PORT, REUSED_PORT = _LAST_SENT, _LAST_RECEIVED
+_TICK_HIGH, _TICK_LOW = _LAST_RECEIVED + 1, _LAST_RECEIVED + 2
+WIDTH = _TICK_LOW + 1
+_LINES = WIDTH * 4 // LINE
+_EXACT = 1 << 24  # The whole numbers that a float32 holds.
+
+_MEMORY_TICKS = 8 * SCALE_SECONDS[-1] * TICKS_PER_SECOND
+_CROWD = 1_000  # More new sources than this in 2 s are taken to be forged.
+_LIKENESS = 0.1
+_ONE = np.float32(1)
+
+
+class Windows(NamedTuple):
+    buckets: np.ndarray
+    rows: np.ndarray
+    decay: np.ndarray
+    """What is left of a sum after so many ticks, at each scale."""
+    additions: np.ndarray
+    touched: np.ndarray
+    """The row of each scope of the latest look."""
+    evictions: np.ndarray
+
+
+def new_windows(capacity: int) -> Windows:
+    buckets = new_buckets(capacity)
+    seconds = np.arange(_MEMORY_TICKS + 1)[:, None] / TICKS_PER_SECOND
+    decay = np.exp(-seconds / SCALE_SECONDS)
+    decay[decay < 1e-6] = decay[-1] = 0
+    return Windows(
+        buckets=buckets,
+        rows=aligned_zeros((slots_in(buckets), WIDTH), np.float32),
+        decay=decay.astype(np.float32),
+        additions=np.zeros(WIDTH, np.float32),
+        touched=np.zeros(SCOPES, np.uint64),
+        evictions=np.zeros(1, np.int64),
+    )
+
+
+@inlined
+def affects_windows(update: Record) -> bool:
+    return new_packets(update, 0) + new_packets(update, 1) > 0 or (update["state"] | update["looked_state"]) & OPEN != 0
+
+
+@inlined
+def name_windows(windows: Windows, update: Record, keys: np.ndarray) -> None:
+    """The first of three steps, each a few looks apart, so that the memory for the next has time to arrive."""
+    actor, address = update["actor"], update["address"]
+    keys[SOURCE] = source = mix(mix(update["zone"], address[actor, 0]), address[actor, 1])
+    keys[DESTINATION] = host = mix(mix(~np.uint64(update["zone"]), address[1 - actor, 0]), address[1 - actor, 1])
+    port = np.int64(update["protocol"]) << 16 | update["port"][1 - actor]
+    keys[SERVICE] = service = mix(host, port)
+    keys[SWEEP], keys[PAIR], keys[CHANNEL] = mix(source, port), mix(source, host), mix(source, service)
+    for scope in range(SCOPES):
+        prefetch(windows.buckets, np.int64(bucket_of(windows.buckets, keys[scope])), 1)  # type: ignore[arg-type]
+
+
+@inlined
+def fetch_windows(windows: Windows, keys: np.ndarray) -> None:
+    for scope in range(SCOPES):
+        prefetch(windows.rows, locate(windows.buckets, keys[scope])[0], _LINES)
+
+
+@inlined
+def add_update(windows: Windows, update: Record, keys: np.ndarray) -> None:
+    """Add what is new in this look to its six windows, and leave their rows in `touched`."""
+    _find_rows(windows, update, keys)
+    rows, touched, additions = windows.rows, windows.touched, windows.additions
+    _gather(additions, update, rows[touched[CHANNEL]])
+    for scope in range(SCOPES):
+        row = rows[touched[scope]]
+        for column in range(WIDTH):
+            row[column] += additions[column]
+        # A window that was evicted has forgotten the connections that now close.
+        row[OPEN_NOW], row[WAITING_NOW] = max(row[OPEN_NOW], 0), max(row[WAITING_NOW], 0)
+    if update["event"] & JOINS_WINDOWS:
+        source, port = rows[touched[SOURCE]], update["port"][update["actor"]]
+        source[REUSED_PORT] = source[_LAST_PORT] == port
+        source[_LAST_PORT] = port
+        _count_distinct(rows, touched, PRESENCE, DISTINCT)
+        if failed(update):
+            _count_distinct(rows, touched, FAILED_PRESENCE, DISTINCT_FAILED)
+
+
+@inlined
+def _find_rows(windows: Windows, update: Record, keys: np.ndarray) -> None:
+    crowded = False
+    for scope in range(SCOPES):
+        slot, new, taken = claim(windows.buckets, keys[scope])
+        row = windows.rows[np.uint64(slot)]
+        idle = update["due"] - (np.int64(row[_TICK_HIGH]) * _EXACT + np.int64(row[_TICK_LOW]))
+        if new:
+            windows.evictions[0] += taken and idle < SCALE_SECONDS[-1] * TICKS_PER_SECOND
+            for column in range(WIDTH):
+                row[column] = 0
+        elif idle:
+            decay = windows.decay[np.uint64(min(idle, _MEMORY_TICKS))]
+            short, medium, long = decay[0], decay[1], decay[2]
+            for column in range(WIDTH):
+                left = short if column < SUMS else medium if column < 2 * SUMS else long if column < OPEN_NOW else _ONE
+                faded = row[column] * left
+                row[column] = faded if faded > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
+        row[_TICK_HIGH], row[_TICK_LOW] = update["due"] // _EXACT, update["due"] % _EXACT
+        # The least recently used window goes first, but busy ones outlast it, and a flood's one-off sources rank below
+        # everything else: so a flood cannot push a slow scan out of memory.
+        busy = min(row[(SCALES - 1) * SUMS + FLOWS], 10) * 60 * TICKS_PER_SECOND
+        set_rank(windows.buckets, slot, update["due"] + (1 if new and crowded else _MEMORY_TICKS + np.int64(busy)))
+        windows.touched[scope] = slot
+        if scope == DESTINATION:
+            crowded = row[DISTINCT] > _CROWD
+        elif scope == SOURCE:
+            crowded = (crowded and row[(SCALES - 1) * SUMS + FLOWS] < 1) or row[FLOWS] > _CROWD
+
+
+@inlined
+def _gather(additions: np.ndarray, update: Record, channel: np.ndarray) -> None:
+    actor, first = update["actor"], update["event"] & JOINS_WINDOWS != 0
+    sent, received = update["payload"][actor], update["payload"][1 - actor]
+    session = (
+        update["protocol"] == TCP and sent + received > 0 and update["state"] & ~update["looked_state"] & CLOSED != 0
+    )
+    alike = session and _alike(sent, channel[_LAST_SENT]) and _alike(received, channel[_LAST_RECEIVED])
+    if session:
+        channel[_LAST_SENT], channel[_LAST_RECEIVED] = sent, received
+    seconds = np.float32(max(update["seen"] - update["looked_at"], 1) / SECOND)
+    for scale in range(SCALES):
+        at = scale * SUMS
+        recent = min(np.float32(1), np.float32(SCALE_SECONDS[scale]) / seconds)  # The share that is inside this scale.
+        additions[at + FLOWS] = first
+        additions[at + FAILED] = first and failed(update)
+        additions[at + BARE] = first and sent + received == 0
+        additions[at + SENT_PACKETS] = recent * new_packets(update, actor)
+        additions[at + RECEIVED_PACKETS] = recent * new_packets(update, 1 - actor)
+        additions[at + SENT_BYTES] = recent * new_payload(update, actor)
+        additions[at + RECEIVED_BYTES] = recent * new_payload(update, 1 - actor)
+        additions[at + TURNS] = recent * np.uint32(update["turns"] - update["looked_turns"])
+        additions[at + SESSIONS] = session
+        additions[at + ALIKE] = alike
+    state = 0 if update["event"] & FINAL else update["state"]
+    additions[OPEN_NOW] = int(state & OPEN != 0) - int(update["looked_state"] & OPEN != 0)
+    additions[WAITING_NOW] = int(state & WAITING != 0) - int(update["looked_state"] & WAITING != 0)
+
+
+@inlined
+def _alike(size: int, previous: float) -> bool:
+    return abs(size - previous) <= _LIKENESS * previous + 16
+
+
+@inlined
+def _count_distinct(rows: np.ndarray, touched: np.ndarray, presence: int, distinct: int) -> None:
+    for at in range(0, SCALES * SUMS, SUMS):
+        new_channel = np.float32(1) - rows[touched[CHANNEL], at + presence]
+        new_pair = np.float32(1) - rows[touched[PAIR], at + presence]
+        rows[touched[CHANNEL], at + presence] = rows[touched[PAIR], at + presence] = 1
+        for scope in (PAIR, SWEEP, SERVICE):
+            rows[touched[scope], at + distinct] += new_channel
+        for scope in (SOURCE, DESTINATION):
+            rows[touched[scope], at + distinct] += new_pair

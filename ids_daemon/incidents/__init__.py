@@ -1,0 +1,1 @@
+"""Findings to incidents: suppression, correlation, counts, severity and explanation."""

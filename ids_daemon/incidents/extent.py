@@ -1,0 +1,60 @@
+"""Working out which hosts and ports an incident touched, in a form that is small enough to store."""
+
+from itertools import chain
+
+import numpy as np
+
+from ids_daemon.addresses import AddressSet
+from ids_daemon.decode.records import ICMP, ICMP6, Record
+from ids_daemon.incidents.counters import MAX_PEERS
+from ids_daemon.incidents.flow_summary import ATTACKER
+from ids_daemon.incidents.incident import Extent
+from ids_daemon.model.site import MAX_PORT_RANGES
+
+_WIDE_GAP = 16  # Times the usual step from port to port. Ports drawn at random almost never leave such a gap.
+
+
+def extent_of(case: Record, peers: np.ndarray, port_bitmap: np.ndarray, attacker: str, victim: str) -> Extent:
+    """The attacker and victim are those of any one of the case's flows."""
+    peers = peers[: case["peers"]]
+    listed = AddressSet(peers, peers).texts() if case["peers"] <= MAX_PEERS else None
+    attackers, victims = (listed, [victim]) if case["peer_party"] == ATTACKER else ([attacker], listed)
+    protocols, ports = _set_bits(case["protocols"]).tolist(), _set_bits(port_bitmap)
+    if icmp := {ICMP, ICMP6}.intersection(protocols):  # Its flows are matched as port 0.
+        ports = np.union1d(ports[:0] if len(icmp) == len(protocols) else ports, [0])
+    return Extent(attackers, victims, protocols, port_ranges(ports))
+
+
+def joined(one: Extent, other: Extent) -> Extent:
+    ports = np.unique(np.concatenate([np.arange(first, last + 1) for first, last in chain(one.ports, other.ports)]))
+    return Extent(
+        _joined_hosts(one.attackers, other.attackers),
+        _joined_hosts(one.victims, other.victims),
+        sorted({*one.protocols, *other.protocols}),
+        port_ranges(ports),
+    )
+
+
+def port_ranges(ports: np.ndarray) -> list[tuple[int, int]]:
+    """A few sorted ports are kept exactly. Of many, the stretches that they fill are kept.
+
+    A job that picks its ports at random picks others next time, but from the same stretch.
+    """
+    steps = np.diff(ports)
+    if len(ports) <= MAX_PORT_RANGES:
+        breaks = np.flatnonzero(steps > 1)
+    else:
+        wide = np.flatnonzero(steps > _WIDE_GAP * np.median(steps))
+        breaks = np.sort(wide[np.argsort(-steps[wide], kind="stable")[: MAX_PORT_RANGES - 1]])
+    return [(int(run[0]), int(run[-1])) for run in np.split(ports, breaks + 1)]
+
+
+def _joined_hosts(one: list[str] | None, other: list[str] | None) -> list[str] | None:
+    if one is None or other is None:
+        return None
+    both = AddressSet.from_texts(one + other)
+    return both.texts() if len(both.ranges) <= MAX_PEERS else None
+
+
+def _set_bits(words: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.unpackbits(words.astype("<u8").view(np.uint8), bitorder="little").view(bool))

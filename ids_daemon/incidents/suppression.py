@@ -1,0 +1,199 @@
+"""Applying the allow-list and the operator's verdicts: dropping the findings they cover, and renaming incidents."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ids_daemon.addresses import AddressSet
+from ids_daemon.config import Allowance
+from ids_daemon.decode.records import ICMP, ICMP6, Record
+from ids_daemon.detectors.site import places_of
+from ids_daemon.errors import UserError
+from ids_daemon.features.endpoints import RECEIVER, SENDER
+from ids_daemon.incidents.incident import Incident
+from ids_daemon.jit import inlined, kernel
+from ids_daemon.lookup import in_ranges
+from ids_daemon.model.manifest import class_spec
+from ids_daemon.model.site import ANOMALY, AT_HOME, FALSE, MAX_PORT_RANGES, TRUE, Scope, Site, Verdict
+
+MARKED_FALSE = "marked_false"
+HEADROOM = 8  # A job that was marked false may grow this much before it alerts again.
+_NEVER = 2**63 - 1
+_RULE = np.dtype(
+    [
+        ("hosts", "i8", (2, 2)),  # For the sender and the receiver: where their address ranges begin and end.
+        ("port_ranges", "i8"),
+        ("expires", "i8"),
+        ("flows", "i8"),
+        ("ports", "u2", (MAX_PORT_RANGES, 2)),
+        ("protocols", "u1", 256),
+        ("outside", "u1", 2),  # The host must lie outside its ranges.
+    ],
+    align=True,
+)
+
+
+class _Entry(NamedTuple):
+    scope: Scope
+    labels: list[bool]
+    ceilings: list[float]
+    expires: int = _NEVER
+
+
+class _Rules(NamedTuple):
+    rules: np.ndarray
+    ranges: np.ndarray
+    labels: np.ndarray
+    """By rule and label: whether it applies."""
+    columns: np.ndarray
+    ceilings: np.ndarray
+
+
+class Silencer:
+    def __init__(
+        self, allowed: Sequence[Allowance], site: Site | None, classes: list[str], names: list[str], home: AddressSet
+    ) -> None:
+        floors = site.floors if site else {}
+        entries = [_allowed(entry, classes, len(floors)) for entry in allowed]
+        self._names = [f"allow_{number}" for number in range(1, len(entries) + 1)]
+        if site:
+            entries += [_waived(verdict, classes, site) for verdict in site.verdicts if verdict.said == FALSE]
+        self._names += [MARKED_FALSE] * (len(entries) - len(allowed))
+        self._rules = _Rules(
+            *_tabulated(entries, home),
+            labels=np.array([entry.labels for entry in entries], bool).reshape(len(entries), len(classes)),
+            columns=places_of(list(floors), names),
+            ceilings=np.array([entry.ceilings for entry in entries], np.float32).reshape(len(entries), len(floors)),
+        )
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
+
+    @property
+    def counts(self) -> Counter[str]:
+        """The flagged flows that each allow-list entry, and all verdicts together, have silenced."""
+        counts = Counter(dict.fromkeys(self._names, 0))
+        for name, flows in zip(self._names, self._rules.rules["flows"].tolist(), strict=True):
+            counts[name] += flows
+        return counts
+
+    def apply(self, endpoints: np.ndarray, values: np.ndarray, labels: np.ndarray) -> None:
+        _silence(self._rules, endpoints, values, labels)
+
+
+def ceilings_of(verdict: Verdict, site: Site) -> dict[str, float]:
+    """How large each value may be in a flow that repeats the verdict's incident."""
+    peak = verdict.peak_row
+    return {name: min(HEADROOM * max(peak.get(name, 0), floor), 1e30) for name, floor in site.floors.items()}
+
+
+def _allowed(entry: Allowance, classes: list[str], width: int) -> _Entry:
+    if entry.label and entry.label not in classes[1:]:
+        known = ", ".join(dict.fromkeys(classes[1:]))
+        raise UserError(f"the allow-list names the class {entry.label}, which the model lacks; its classes are {known}")
+    attackers, victims = (AddressSet.of([end.range]) if end else None for end in (entry.attacker, entry.victim))
+    scope = Scope(attackers, victims, None, None if entry.port is None else [(entry.port, entry.port)], None)
+    # What a known scanner does would otherwise come back as an anomaly.
+    labels = [entry.label is None or name in (entry.label, ANOMALY) for name in classes]
+    return _Entry(scope, labels, [np.inf] * width, entry.expiry or _NEVER)
+
+
+def _waived(verdict: Verdict, classes: list[str], site: Site) -> _Entry:
+    labels = [name in (verdict.label, ANOMALY) for name in classes]
+    return _Entry(verdict.covered, labels, list(ceilings_of(verdict, site).values()))
+
+
+def _tabulated(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np.ndarray]:
+    """The rules, and the address ranges that they point into. Those of the home networks come first."""
+    rules, ranges, used = np.zeros(len(entries), _RULE), [home.ranges], len(home.ranges)
+    for rule, (scope, _, _, expires) in zip(rules, entries, strict=True):
+        for role, hosts in ((SENDER, scope.attackers), (RECEIVER, scope.victims)):
+            if hosts:
+                ranges.append(hosts.ranges)
+                rule["hosts"][role] = used, used + len(hosts.ranges)
+                used += len(hosts.ranges)
+            elif scope.direction:
+                rule["hosts"][role], rule["outside"][role] = (0, len(home.ranges)), not AT_HOME[scope.direction][role]
+            else:
+                rule["outside"][role] = True  # Every host lies outside no range.
+        ports = [(0, 65_535)] if scope.ports is None else scope.ports
+        rule["ports"][: len(ports)], rule["port_ranges"] = np.reshape(ports, (-1, 2)), len(ports)
+        rule["protocols"][slice(None) if scope.protocols is None else scope.protocols] = True
+        rule["expires"] = expires
+    return rules, np.concatenate(ranges)
+
+
+@kernel
+def _silence(table: _Rules, endpoints: np.ndarray, values: np.ndarray, labels: np.ndarray) -> None:
+    for row in range(len(labels)):
+        party = endpoints[row]
+        for number in range(len(table.rules) if labels[row] else 0):
+            rule = table.rules[number]
+            applies = (
+                table.labels[number, labels[row]]
+                and _covers_host(rule, table.ranges, party, SENDER)
+                and _covers_host(rule, table.ranges, party, RECEIVER)
+                and _covers_service(rule, party)
+                and party["time"] < rule["expires"]
+            )
+            for place in range(len(table.columns) if applies else 0):
+                applies = applies and values[row, table.columns[place]] <= table.ceilings[number, place]
+            if applies:
+                labels[row] = 0
+                rule["flows"] += 1
+                break
+
+
+@inlined
+def _covers_host(rule: Record, ranges: np.ndarray, party: Record, role: int) -> bool:
+    own = ranges[rule["hosts"][role, 0] : rule["hosts"][role, 1]]
+    return in_ranges(own, party["address"][role]) != rule["outside"][role]
+
+
+@inlined
+def _covers_service(rule: Record, party: Record) -> bool:
+    for place in range(rule["port_ranges"]):
+        if rule["ports"][place, 0] <= party["port"] <= rule["ports"][place, 1]:
+            return rule["protocols"][party["protocol"]] != 0
+    return False
+
+
+def corrected_label(incident: Incident, site: Site | None) -> str:
+    """Alike means the same class and kind of flow, and not far larger in any way."""
+    for verdict in reversed(site.verdicts) if site else ():
+        if (
+            site
+            and verdict.said not in (TRUE, FALSE)
+            and verdict.label == incident.label
+            and _reaches(verdict, incident)
+            and all((name in verdict.latest_row) == (name in incident.latest_row) for name in site.kind_columns)
+            and all(incident.peak_row.get(name, 0) <= most for name, most in ceilings_of(verdict, site).items())
+        ):
+            return verdict.said
+    return incident.label
+
+
+def _reaches(verdict: Verdict, incident: Incident) -> bool:
+    """A less severe class can keep an alert from its sinks, so it holds only within the verdict's scope."""
+    scope, flow = verdict.covered, incident.flow
+    if _within(scope, incident):
+        return True
+    same_attacker = scope.attackers is not None and flow.src_ip in scope.attackers
+    severity = class_spec(verdict.said).severity_from(AT_HOME[incident.direction][0])
+    return severity <= incident.severity and (same_attacker or scope.ports == [(flow.dest_port, flow.dest_port)])
+
+
+def _within(scope: Scope, incident: Incident) -> bool:
+    flow = incident.flow
+    port = 0 if flow.protocol in (ICMP, ICMP6) else flow.dest_port
+    ends = (scope.attackers, incident.top_sources), (scope.victims, incident.top_victims)
+    return (
+        all(
+            all(host.ip in listed for host in hosts) if listed else scope.direction in (None, incident.direction)
+            for listed, hosts in ends
+        )
+        and (scope.protocols is None or flow.protocol in scope.protocols)
+        and (scope.ports is None or any(first <= port <= last for first, last in scope.ports))
+    )

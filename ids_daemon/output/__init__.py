@@ -1,1 +1,0 @@
-"""Where results go: events, tables, exports and metrics."""

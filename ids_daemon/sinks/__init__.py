@@ -1,0 +1,1 @@
+"""Where alerts go: the EVE file, syslog, a webhook and the log."""

@@ -1,0 +1,152 @@
+"""Incidents and finished flows as EVE JSON, the event format of Suricata."""
+
+import base64
+import hashlib
+import struct
+import zlib
+from collections.abc import Callable
+from ipaddress import ip_address
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ids_daemon.addresses import address_of
+from ids_daemon.decode.records import ICMP, ICMP6, ICMP_PARTNERS, SCTP, SECOND, TCP, UDP, Record, protocol_name
+from ids_daemon.flows.record import CLOSED, EVICTED, FINAL, SHUTDOWN
+from ids_daemon.incidents.incident import Incident, LeadFlow
+from ids_daemon.store.notice import Notice
+from ids_daemon.text import moment
+
+_LOCAL_SIGNATURES = 1_000_000
+
+
+def timestamp(microseconds: int) -> str:
+    return moment(microseconds).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
+
+
+def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]:
+    """`origin` says where it was seen: `host`, and `in_iface` or `pcap_filename`."""
+    return {
+        "timestamp": timestamp(incident.time),
+        "event_type": "alert" if incident.status == "opened" else "incident",
+        **origin,
+        **flow_fields(incident.flow),
+        "alert": {
+            "action": "allowed",
+            "gid": 1,
+            "signature_id": _LOCAL_SIGNATURES + zlib.crc32(incident.label.encode()) % _LOCAL_SIGNATURES,
+            "rev": 1,
+            "signature": f"ids-daemon: {incident.label}",
+            "category": incident.category,
+            "severity": incident.severity,
+            "metadata": {"mitre_technique_id": [incident.attack_id]} if incident.attack_id else {},
+        },
+        "ids": {
+            "incident_id": incident.incident_id,
+            "class": incident.label,
+            "start": timestamp(incident.start),
+            "last": timestamp(incident.last),
+            **{name: getattr(incident, name) for name in _DETAILS},
+        },
+    }
+
+
+_DETAILS = (
+    *("status", "explanation", "severity", "confidence", "direction", "origin", "attack_id", "model"),
+    *("flows", "packets", "payload_bytes", "failed_flows", "handshakes", "ports"),
+    *("sources", "victims", "top_sources", "top_victims", "unusual"),
+)
+
+
+def flow_fields(flow: LeadFlow) -> dict[str, Any]:
+    community = community_id(flow)
+    digest = hashlib.sha256(f"{community} {flow.start}".encode()).digest()
+    fields: dict[str, Any] = {
+        "flow_id": int.from_bytes(digest[:6]),  # Small enough for JavaScript's numbers.
+        "src_ip": flow.src_ip,
+        "dest_ip": flow.dest_ip,
+        "proto": protocol_name(flow.protocol),
+        "community_id": community,
+    }
+    if flow.protocol in (TCP, UDP, SCTP):
+        fields |= {"src_port": flow.src_port, "dest_port": flow.dest_port}
+    elif flow.protocol in (ICMP, ICMP6):
+        fields |= {"icmp_type": flow.src_port, "icmp_code": flow.icmp_code}
+    if flow.vlan:
+        fields["vlan"] = [flow.vlan]
+    return fields
+
+
+def event_line(event: dict[str, Any]) -> bytes:
+    return msgspec.json.encode(event) + b"\n"
+
+
+def community_id(flow: LeadFlow) -> str:
+    ends = [(ip_address(flow.src_ip).packed, flow.src_port), (ip_address(flow.dest_ip).packed, flow.dest_port)]
+    icmp = flow.protocol in (ICMP, ICMP6)
+    if not (icmp and ICMP_PARTNERS[int(flow.protocol == ICMP6), flow.src_port] < 0):
+        ends.sort()
+    (first, first_port), (second, second_port) = ends
+    ports = struct.pack(">HH", first_port, second_port) if icmp or flow.protocol in (TCP, UDP, SCTP) else b""
+    digest = hashlib.sha1(bytes(2) + first + second + bytes([flow.protocol, 0]) + ports, usedforsecurity=False)
+    return "1:" + base64.b64encode(digest.digest()).decode()
+
+
+class FinishedFlows(NamedTuple):
+    """Turning them into text is slow, so that is left to the sink's thread."""
+
+    updates: np.ndarray
+    origin: Callable[[int], dict[str, str]]
+    """Where the interface with this number is."""
+
+    @classmethod
+    def among(cls, updates: np.ndarray, origin: Callable[[int], dict[str, str]]) -> "FinishedFlows":
+        return cls(updates[updates["event"] & FINAL != 0], origin)
+
+    def lines(self) -> list[bytes]:
+        return [event_line(_flow_event(update, self.origin(update["interface"]))) for update in self.updates]
+
+
+def _flow_event(update: Record, origin: dict[str, str]) -> dict[str, Any]:
+    client, server = int(update["client"]), 1 - int(update["client"])
+    start, end, seen = (int(update[name] + update["shift"]) for name in ("start", "last", "seen"))
+    flow = LeadFlow(
+        src_ip=str(address_of(update["address"][client])),
+        src_port=int(update["port"][client]),
+        dest_ip=str(address_of(update["address"][server])),
+        dest_port=int(update["port"][server]),
+        start=start,
+        **{name: int(update[name]) for name in ("protocol", "icmp_code", "vlan", "interface")},
+    )
+    packets, wire_bytes = update["packets"].tolist(), update["wire_bytes"].tolist()
+    event = {
+        "timestamp": timestamp(seen),
+        "event_type": "flow",
+        **origin,
+        **flow_fields(flow),
+        "flow": {
+            "pkts_toserver": packets[client],
+            "pkts_toclient": packets[server],
+            "bytes_toserver": wire_bytes[client],
+            "bytes_toclient": wire_bytes[server],
+            "start": timestamp(start),
+            "end": timestamp(end),
+            "age": (end - start) // SECOND,
+            "state": "closed" if update["state"] & CLOSED else "established" if all(packets) else "new",
+            "reason": "shutdown"
+            if update["event"] & SHUTDOWN
+            else "forced"
+            if update["event"] & EVICTED
+            else "timeout",
+        },
+    }
+    if update["protocol"] == TCP:
+        flags = update["flags"].tolist()
+        seen_flags = {"tcp_flags": flags[0] | flags[1], "tcp_flags_ts": flags[client], "tcp_flags_tc": flags[server]}
+        event["tcp"] = {name: f"{bits:02x}" for name, bits in seen_flags.items()}
+    return event
+
+
+def notice_line(notice: Notice) -> bytes:
+    return event_line(incident_event(notice.incident, notice.origin))

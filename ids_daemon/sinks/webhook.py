@@ -1,0 +1,55 @@
+"""Alerts to a webhook. Its URL and headers are secrets, so no error quotes them."""
+
+import html
+import http.client
+import urllib.error
+import urllib.request
+from typing import Any
+
+import msgspec
+
+from ids_daemon.config import WebhookSettings
+from ids_daemon.sinks.eve import notice_line
+from ids_daemon.sinks.table import headline
+from ids_daemon.sinks.worker import RejectedError, Sink, SinkError, reason
+from ids_daemon.store.notice import Notice
+
+_BODY_REFUSED = (400, 413, 415, 422)  # These may be about one alert, so the later ones go ahead.
+_LONGEST_RETRY_AFTER = 3_600
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would turn the POST into a GET, and hand the headers to another host."""
+
+    def redirect_request(self, *arguments: Any, **options: Any) -> None:
+        return None
+
+
+class Webhook(Sink):
+    def __init__(self, url: str, settings: WebhookSettings) -> None:
+        self._url, self._settings = url, settings
+        self._opener = urllib.request.build_opener(_NoRedirects)
+
+    def send(self, items: list[Notice]) -> None:
+        (notice,) = items
+        notice.wait_for_store()
+        body = _slack_message(notice) if self._settings.format == "slack" else notice_line(notice)
+        headers = {"Content-Type": "application/json", "User-Agent": "ids-daemon", **self._settings.headers}
+        try:
+            self._opener.open(urllib.request.Request(self._url, body, headers), timeout=self._settings.timeout).close()
+        except urllib.error.HTTPError as answer:
+            answer.close()
+            if answer.code in _BODY_REFUSED:
+                raise RejectedError(f"the server answered {answer.code}; check webhook.url and its format") from None
+            wait = answer.headers.get("Retry-After", "")[:9]
+            retry_after = min(int(wait), _LONGEST_RETRY_AFTER) if wait.isdecimal() else 0
+            raise SinkError(f"the server answered {answer.code}", retry_after) from None
+        except urllib.error.URLError as error:
+            raise SinkError(reason(error.reason) if isinstance(error.reason, OSError) else "no connection") from None
+        except http.client.HTTPException as error:
+            raise SinkError(f"the server gave no proper HTTP answer ({type(error).__name__})") from None
+
+
+def _slack_message(notice: Notice) -> bytes:
+    text = f"{notice.origin['host']}: {headline(notice.incident)}"
+    return msgspec.json.encode({"text": html.escape(text, quote=False), "mrkdwn": False})

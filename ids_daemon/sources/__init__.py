@@ -1,0 +1,1 @@
+"""Where input comes from: capture files and live interfaces."""

@@ -1,0 +1,134 @@
+"""Which files are the parts of one capture: those of a folder or glob, and rotated files that are named one by one."""
+
+import glob
+import logging
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from ids_daemon.decode.records import SECOND, Batch
+from ids_daemon.errors import UserError
+from ids_daemon.sources.file import CaptureFile, NotACaptureError
+
+log = logging.getLogger(__name__)
+
+LONGEST_GAP = 10 * SECOND
+"""Between two rotated files that are named one by one."""
+# Packets can be stored a little out of order, so parts may overlap. A folder is known to be one capture.
+_LONGEST_OVERLAP, _LONGEST_OVERLAP_IN_FOLDER = SECOND // 10, 30 * SECOND
+_DIGITS_AND_COMPRESSION = re.compile(r"\d+|\.(gz|bz2|xz|zst)$")
+_STORE_NAME = "incidents.db"
+
+
+class Part(NamedTuple):
+    path: str
+    name: str
+    """What events call it: the file, folder or glob that the user named."""
+    start: int = 0
+    """The time of its first packet. It is read only where there are other parts to compare it with."""
+
+
+class Series(NamedTuple):
+    """Files that may continue each other, in the order of their starts. A file's end is known once it is read."""
+
+    parts: list[Part]
+    is_folder: bool = False
+
+    def successor(self, waiting: list[Part], last: Part, end: int) -> int | None:
+        """The place among the `waiting` parts of the one that continues `last`, which ended at `end`."""
+        overlap = _LONGEST_OVERLAP_IN_FOLDER if self.is_folder else _LONGEST_OVERLAP
+        first = bisect_left(waiting, min(max(end - overlap, last.start + 1), end), key=_start)
+        prompt = range(first, bisect_right(waiting, end + LONGEST_GAP, key=_start))
+        if not prompt:
+            return first if self.is_folder and first < len(waiting) else None
+        # Two interfaces may rotate together. Then the names tell which file is whose; of equals, the earliest is next.
+        return max(prompt, key=lambda place: _shared_words(last.path, waiting[place].path))
+
+
+class Capture:
+    """One capture, which may lie in several files. Which ones is found out as it is read."""
+
+    def __init__(self, parts: Iterator[tuple[Part, Iterable[Batch]]]) -> None:
+        self._parts = parts
+        self._begun: list[Part] = []
+
+    def __iter__(self) -> Iterator[Batch]:
+        for part, batches in self._parts:
+            self._begun.append(part)
+            yield from batches
+
+    def name_at(self, time: int | None = None) -> str:
+        """What events call the part that holds this time, or the part that is being read."""
+        earlier = (part for part in reversed(self._begun) if time is None or part.start <= time)
+        return next(earlier, self._begun[0]).name
+
+
+def series_of(names: Sequence[str], separate: bool = False) -> list[Series]:
+    """In the order in which each was first named."""
+    found: dict[str | int, Series] = {}
+    for number, name in enumerate(names):
+        if name == "-" or (Path(name).exists() and not Path(name).is_dir()):
+            rotates = not separate and name != "-" and Path(name).is_file()  # A pipe cannot be read twice.
+            key = _DIGITS_AND_COMPRESSION.sub("", name) if rotates else number
+            found.setdefault(key, Series([])).parts.append(Part(name, name))
+        elif not separate:
+            found[number] = Series(_parts_in(name), is_folder=True)
+        else:
+            found |= {f"{number}\0{part.path}": Series([Part(part.path, part.path)]) for part in _parts_in(name)}
+    for series in found.values():
+        if len(series.parts) > 1 and not series.is_folder:
+            series.parts[:] = sorted(map(_dated, series.parts), key=_start)
+    return list(found.values())
+
+
+def _start(part: Part) -> int:
+    return part.start
+
+
+def _shared_words(one: str, other: str) -> int:
+    """How many numbers and words two paths begin with alike."""
+    pairs = zip(*(re.findall(r"\d+|\D+", path) for path in (one, other)), strict=False)
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _dated(part: Part) -> Part:
+    return part._replace(start=CaptureFile(part.path).first_time() or 0)
+
+
+def _parts_in(name: str) -> list[Part]:
+    """Names cannot give the order: tcpdump numbers its files without padding, and a ring overwrites the first ones."""
+    matches = [name] if Path(name).is_dir() else glob.glob(name, recursive=True)  # noqa: PTH207
+    if not matches:
+        raise UserError(f"cannot read {name}: there is no such file; check the path")
+    visited: set[Path] = set()
+    files = dict.fromkeys(file for match in matches for file in _files_below(Path(match), visited))
+    parts, others = [], []
+    for file in sorted(map(str, files), key=lambda file: (len(file), file)):
+        try:
+            parts.append(_dated(Part(file, name)))
+        except NotACaptureError:
+            others.append(file)
+    if not parts:
+        raise UserError(f"{name} holds no pcap or pcapng capture; check the path")
+    for file in others:
+        log.warning("%s is empty or not a capture, and is left out", file)
+    return sorted(parts, key=_start)
+
+
+def _files_below(path: Path, visited: set[Path]) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    elif not path.is_dir():
+        log.warning("%s is a broken link or no ordinary file, and is left out", path)
+    elif path.resolve() not in visited:  # Links can lead in a circle.
+        visited.add(path.resolve())
+        for entry in sorted(path.iterdir()):
+            if entry.name.startswith("."):  # Such as the half-copied files of rsync.
+                log.warning("%s is hidden, and is left out", entry)
+            elif entry.is_dir() and (entry / _STORE_NAME).exists():
+                log.warning("%s is a state directory, so its evidence is left out", entry)
+            else:
+                yield from _files_below(entry, visited)

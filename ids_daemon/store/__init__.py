@@ -1,0 +1,1 @@
+"""The state directory: incidents, verdicts, evidence and the traffic sample."""

@@ -1,0 +1,151 @@
+"""The state directory: where it is, what lies in it, and which daemon has it."""
+
+import fcntl
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ids_daemon.config import Config
+from ids_daemon.errors import UserError
+from ids_daemon.files import expanded, whole_output
+from ids_daemon.store.ownership import as_owner_of, hand_over
+
+log = logging.getLogger(__name__)
+
+SERVICE_STATE, SERVICE_LOGS = Path("/var/lib/ids-daemon"), Path("/var/log/ids-daemon")
+_WRITTEN_IN_PLACE = (
+    "incidents.db",
+    "incidents.db-wal",
+    "incidents.db-shm",
+    "evidence",
+    "damaged",
+    "sample",
+    "eve.json",
+)
+_LOCK_PATIENCE = 10  # Tenths of a second. `running_pid` holds the lock for an instant.
+
+
+@dataclass(frozen=True)
+class StateDirectory:
+    path: Path
+
+    @classmethod
+    def of(cls, config: Config) -> "StateDirectory":
+        if named := config.state_dir or os.environ.get("STATE_DIRECTORY"):
+            return cls(expanded(named))
+        if os.geteuid() == 0 or os.access(SERVICE_STATE, os.R_OK):
+            return cls(SERVICE_STATE)
+        try:
+            return cls(Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "ids-daemon")
+        except RuntimeError:  # This user has no home. A command that needs the directory will ask for --state-dir.
+            return cls(SERVICE_STATE)
+
+    @property
+    def active_model(self) -> Path:
+        return self.path / "active.model"
+
+    @property
+    def previous_model(self) -> Path:
+        return self.path / "previous.model"
+
+    @property
+    def running_model(self) -> Path:
+        return self.path / "running-model.txt"
+
+    @property
+    def sample(self) -> Path:
+        return self.path / "sample"
+
+    @property
+    def verdicts(self) -> Path:
+        return self.path / "verdicts"
+
+    @property
+    def incident_scopes(self) -> Path:
+        return self.path / "incident-scopes.json"
+
+    @property
+    def pid_file(self) -> Path:
+        return self.path / "daemon.pid"
+
+    def model(self, config: Config) -> str | Path:
+        """What the daemon loads."""
+        return config.model or (self.active_model if os.path.lexists(self.active_model) else "default")
+
+    def eve_file(self, config: Config) -> str:
+        if config.eve.file:
+            return config.eve.file if config.eve.file == "-" else str(expanded(config.eve.file))
+        return str(Path(os.environ.get("LOGS_DIRECTORY") or self.path) / "eve.json")
+
+    def create(self) -> None:
+        """Also gives its owner what root left in it, as release 0.1 did."""
+        try:
+            with as_owner_of(next(place for place in (self.path, *self.path.absolute().parents) if place.exists())):
+                self.path.mkdir(0o750, parents=True, exist_ok=True)
+        except OSError as error:
+            raise UserError(f"cannot create {self.path}: {error.strerror}; name another with --state-dir") from error
+        for name in _WRITTEN_IN_PLACE:
+            hand_over(self.path, name)
+
+    def require(self) -> None:
+        if not os.access(self.path, os.R_OK | os.X_OK):
+            raise UserError(f"cannot open {self.path}; use sudo, or name the daemon's state directory with --state-dir")
+
+    def as_owner(self) -> AbstractContextManager[None]:
+        return as_owner_of(self.path)
+
+    def as_owner_for(self, name: str) -> AbstractContextManager[None]:
+        """For a file that may lie in this directory or elsewhere."""
+        return self.as_owner() if Path(name).absolute().is_relative_to(self.path.absolute()) else nullcontext()
+
+    @contextmanager
+    def owned(self) -> Iterator[None]:
+        """Be its only daemon. The lock is on the directory itself, which works even if that is read-only."""
+        self.create()
+        with self._descriptor() as descriptor:
+            for _ in range(_LOCK_PATIENCE):
+                if _locked(descriptor):
+                    break
+                time.sleep(0.1)
+            else:
+                raise UserError(f"another ids-daemon uses {self.path}; stop it, or give this one its own --state-dir")
+            try:
+                with self.as_owner():
+                    for draft in self.path.glob(f".{'[0-9a-f]' * 16}.part"):  # Left by a kill.
+                        draft.unlink()
+                    with whole_output(self.pid_file) as stream:
+                        stream.write(b"%d\n" % os.getpid())
+            except (OSError, UserError):
+                log.warning("cannot write in %s; check its permissions and the free space", self.path)
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    self.pid_file.unlink()
+
+    def running_pid(self) -> int | None:
+        """The daemon that has this directory. A pid file that a killed one left is not believed."""
+        with suppress(OSError, ValueError), self._descriptor() as descriptor:
+            return None if _locked(descriptor) else int(self.pid_file.read_text())
+        return None
+
+    @contextmanager
+    def _descriptor(self) -> Iterator[int]:
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+
+def _locked(descriptor: int) -> bool:
+    """Take the lock, if it is free."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

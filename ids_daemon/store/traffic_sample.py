@@ -1,0 +1,278 @@
+"""A bounded sample of a site's ordinary traffic, for `learn`.
+
+Time is cut into periods, which grow from 10 s to an hour. In each, a row is kept if it shows a host doing something
+that the period has not shown yet. So a backup's one flow is kept, and a million alike page loads leave a few rows.
+"""
+
+import io
+import logging
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from ids_daemon.decode.records import SECOND
+from ids_daemon.detectors.site import KIND_COLUMNS, BoundView, bind, empty_views, measure
+from ids_daemon.features import sensor
+from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER, endpoints_of, service_key
+from ids_daemon.features.extractor import Rows
+from ids_daemon.files import DAMAGED_STREAM, whole_output
+from ids_daemon.incidents.detector import Detector
+from ids_daemon.incidents.incident import Incident
+from ids_daemon.jit import kernel
+from ids_daemon.lookup import claim, in_ranges, mix, new_buckets, set_rank
+from ids_daemon.model.site import MAX_VIEW_COLUMNS
+from ids_daemon.store.ownership import as_owner_of
+
+ROWS_PER_PERIOD = 1_500
+HOUR = 3_600 * SECOND
+_SHORTEST_PERIOD = 10 * SECOND
+_MOST_INCIDENTS = 2_000
+_BUFFER_ROWS = 32_768
+_PICK = np.dtype([("key", "u8"), ("host", "i8"), ("size", "f4"), ("home", "u1", 2), ("urgent", "?")], align=True)
+
+
+class Period(NamedTuple):
+    start: int
+    end: int
+    flows: int
+    flagged_flows: int
+    """How many the model flagged. They are not among the rows."""
+    columns: list[str]
+    values: np.ndarray
+    endpoints: np.ndarray
+    at_home: np.ndarray
+    incidents: list[Incident]
+
+
+class _Buffer(NamedTuple):
+    values: np.ndarray
+    endpoints: np.ndarray
+    picks: np.ndarray
+
+
+class TrafficSampler:
+    """Hands each finished period to `keep`."""
+
+    def __init__(self, keep: Callable[[Period], None], rows_per_period: int = ROWS_PER_PERIOD) -> None:
+        self.rows_per_period, self._keep = min(rows_per_period, _BUFFER_ROWS // 2), keep
+        names = sensor.COLUMNS.names
+        self._views = tuple(bind(view, KIND_COLUMNS, names) for view in empty_views())
+        self._buffer = _Buffer(
+            np.empty((_BUFFER_ROWS, len(names)), np.float32),
+            np.empty(_BUFFER_ROWS, ENDPOINTS),
+            np.empty(_BUFFER_ROWS, _PICK),
+        )
+        self._seen, self._point = new_buckets(2 * _BUFFER_ROWS), np.empty(MAX_VIEW_COLUMNS, np.float32)
+        self._incidents: dict[str, Incident] = {}
+        self._count = self._flows = self._flagged = self._elapsed = self._start = self._end = 0
+
+    def add_rows(self, rows: Rows, detector: Detector) -> None:
+        """Call after the detector has judged them."""
+        if not len(rows.picks) or detector.model.manifest.feature_set != "sensor":
+            return
+        endpoints, suspect, done = endpoints_of(rows), detector.judge.suspect, 0
+        while done < len(endpoints):
+            if not self._end:
+                self._start = self._end = int(endpoints["time"][done])
+            length = min(max(self._elapsed // 8, _SHORTEST_PERIOD), HOUR)
+            times = endpoints["time"][done:]
+            outside = np.flatnonzero((times >= self._start + length) | (times < self._start - length))
+            until = done + int(outside[0]) if len(outside) else len(endpoints)
+            self._add(endpoints[done:until], rows.values[done:until], suspect[done:until], detector.judge.home.ranges)
+            if len(outside):
+                self.end_period()
+            done = until
+
+    def add_incidents(self, incidents: Iterable[Incident]) -> None:
+        for incident in incidents:
+            if len(self._incidents) < _MOST_INCIDENTS or incident.incident_id in self._incidents:
+                self._incidents[incident.incident_id] = replace(incident, extent=None)  # It can be large.
+
+    def end_period(self) -> None:
+        if not (self._end or self._incidents):
+            return
+        self._thin()
+        values, endpoints, picks = (array[: self._count].copy() for array in self._buffer)
+        incidents = list(self._incidents.values())
+        start = self._start if self._end else incidents[0].time
+        end = max(self._end, start)
+        self._keep(
+            Period(
+                start,
+                end,
+                self._flows,
+                self._flagged,
+                sensor.COLUMNS.names,
+                values,
+                endpoints,
+                picks["home"] > 0,
+                incidents,
+            )
+        )
+        self._elapsed += max(end - start, _SHORTEST_PERIOD)
+        self._count = self._flows = self._flagged = self._end = 0
+        self._incidents = {}
+        self._seen.fill(0)
+
+    def _add(self, endpoints: np.ndarray, values: np.ndarray, suspect: np.ndarray, home: np.ndarray) -> None:
+        self._end = int(endpoints["time"].max(initial=self._end))
+        self._flows += int(np.count_nonzero(endpoints["first"]))
+        self._flagged += int(np.count_nonzero(endpoints["first"] & suspect))
+        state, done = (self._views, home, self._seen, self._point, self._buffer), 0
+        while done < len(endpoints):
+            taken, self._count = _pick(state, endpoints[done:], values[done:], suspect[done:], self._count)
+            done += taken
+            if self._count == _BUFFER_ROWS:
+                self._thin()
+
+    def _thin(self) -> None:
+        """Take turns among the hosts, the site's own first, and each one's largest rows first."""
+        if self._count <= self.rows_per_period:
+            return
+        picks = self._buffer.picks[: self._count]
+        distinct = np.unique(picks["key"], return_index=True)[1]
+        order = distinct[np.lexsort((-picks["size"][distinct], picks["host"][distinct]))]
+        hosts = picks["host"][order]
+        turn = np.arange(len(order)) - np.searchsorted(hosts, hosts)
+        priority = turn + 3 * ~picks["urgent"][order] - picks["size"][order] / 2
+        kept = np.sort(order[np.argsort(priority, kind="stable")[: self.rows_per_period]])
+        for array in self._buffer:
+            array[: len(kept)] = array[kept]
+        self._count = len(kept)
+
+
+@kernel
+def _pick(
+    state: tuple[tuple[BoundView, ...], np.ndarray, np.ndarray, np.ndarray, _Buffer],
+    endpoints: np.ndarray,
+    values: np.ndarray,
+    suspect: np.ndarray,
+    count: int,
+) -> tuple[int, int]:
+    """Stops when the buffer is full. Returns how many rows it read, and how many the buffer holds."""
+    views, home, seen, point, buffer = state
+    for row in range(len(endpoints)):
+        if suspect[row]:
+            continue
+        party, pick, chosen = endpoints[row], buffer.picks[count], -1
+        for role in (RECEIVER, SENDER):
+            kind, size = measure(views[role], values[row], point), 0.0
+            key = mix(
+                np.uint64(role),
+                service_key(party["host"][role], party) if role and party["served"] else party["host"][role],
+            )
+            for place in range(len(views[role].columns)):
+                size += point[place]
+                key = key * np.uint64(67) + np.uint64(np.ceil(point[place]))
+            key = mix(key, kind)
+            slot, new, _ = claim(seen, key)
+            set_rank(seen, slot, count + 1)
+            if new and (chosen < 0 or size >= pick["size"]):
+                chosen, pick["key"], pick["host"], pick["size"] = role, key, party["host"][role], size
+        if chosen >= 0:
+            for role in (SENDER, RECEIVER):
+                pick["home"][role] = in_ranges(home, party["address"][role])
+            pick["urgent"] = pick["home"][chosen]
+            buffer.endpoints[count] = party
+            for column in range(values.shape[1]):
+                buffer.values[count, column] = values[row, column]
+            count += 1
+            if count == len(buffer.picks):
+                return row + 1, count
+    return len(endpoints), count
+
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+_KEPT_TIME = (7 * 24 + 1) * HOUR
+_MOST_FILES = 600
+
+
+class _DamagedError(Exception):
+    pass
+
+
+class _Facts(msgspec.Struct):
+    format_version: int
+    start: int
+    end: int
+    flows: int
+    flagged_flows: int
+    columns: list[str]
+    incidents: list[Incident]
+
+
+def save_period(folder: Path, period: Period) -> None:
+    facts = _Facts(FORMAT_VERSION, **{name: getattr(period, name) for name in _Facts.__struct_fields__[1:]})
+    arrays = {
+        "values": period.values,
+        "at_home": period.at_home,
+        **{n: period.endpoints[n] for n in ENDPOINTS.fields or ()},
+    }
+    with as_owner_of(folder.parent):
+        folder.mkdir(0o750, exist_ok=True)
+        with whole_output(folder / f"{period.start:020}-{period.end - period.start:012}.npz") as stream:
+            os.fchmod(stream.fileno(), 0o640)
+            np.savez_compressed(
+                stream, allow_pickle=False, facts=np.frombuffer(msgspec.json.encode(facts), np.uint8), **arrays
+            )
+        _prune(folder)
+
+
+def read_periods(folder: Path) -> list[Period]:
+    periods = []
+    for path in _files(folder):
+        try:
+            periods.append(_read(path))
+        except FileNotFoundError:  # The daemon has just pruned it.
+            continue
+        except (_DamagedError, msgspec.DecodeError) as error:
+            log.warning("%s is damaged (%s), so that part of the sample is left out", path, error)
+    return periods
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.npz") if re.fullmatch(r"\d+-\d+", path.stem))
+
+
+def _prune(folder: Path) -> None:
+    """A week is counted in sampled time, so that neither downtime nor a wrong clock empties the folder."""
+    covered = 0
+    for number, path in enumerate(reversed(_files(folder))):
+        if covered > _KEPT_TIME or number >= _MOST_FILES:
+            path.unlink(missing_ok=True)
+        covered += int(path.stem.partition("-")[2])
+    for draft in folder.glob(".*.part"):
+        draft.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> Period:
+    arrays = _arrays(path.read_bytes(), ["facts", "values", "at_home", *(ENDPOINTS.fields or ())])
+    facts = msgspec.structs.asdict(msgspec.json.decode(arrays.pop("facts").tobytes(), type=_Facts))
+    if (version := facts.pop("format_version")) != FORMAT_VERSION:
+        raise _DamagedError(f"it has format {version}")
+    values, at_home = arrays.pop("values").astype(np.float32), arrays.pop("at_home").astype(bool)
+    endpoints = np.zeros(len(values), ENDPOINTS)
+    fits = values.shape == (len(endpoints), len(facts["columns"])) and at_home.shape == (len(endpoints), 2)
+    if not fits or any(array.shape != endpoints[name].shape for name, array in arrays.items()):
+        raise _DamagedError("its arrays do not fit together")
+    for name, array in arrays.items():
+        endpoints[name] = array
+    return Period(**facts, values=values, endpoints=endpoints, at_home=at_home)
+
+
+def _arrays(content: bytes, names: list[str]) -> dict[str, np.ndarray]:
+    """Each passes its checksum before NumPy believes its header."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return {name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in names}
+    except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError, *DAMAGED_STREAM) as error:
+        raise _DamagedError(error) from error
