@@ -15,7 +15,7 @@ from checks import LAB_LABELS, Checks, run_checks
 
 from ids_daemon import simulation
 from ids_daemon.addresses import PRIVATE_NETWORKS
-from ids_daemon.config import DetectionSettings, Network
+from ids_daemon.config import Config, DetectionSettings, Network
 from ids_daemon.decode.records import REAL, SECOND, SYN
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor_flow
@@ -87,14 +87,14 @@ def delays(captures: list[LabelledTraffic], folds: Path) -> None:
             times = packets["time"][own & (packets["kind"] == REAL)]
             if np.count_nonzero(times < times[0] + SECOND) >= _FAST_PACKETS_PER_SECOND:
                 (outcome,) = replay_all(load_model(folds / models[capture.source]), [capture])
-                seconds.append(outcome.findings[0].seconds_to_alert if outcome.findings[0].alerts else np.inf)
+                seconds.append(outcome.attacks[0].seconds_to_alert if outcome.attacks[0].alerts else np.inf)
     print(f"{len(seconds)} attacks: median {statistics.median(seconds):.2f} s, slowest {max(seconds):.2f} s")
 
 
 def public_server(model: Model) -> None:
     day = simulation.public_server_day(SEED)
     home = DetectionSettings(home_networks=[Network(str(text)) for text in (day.server, *PRIVATE_NETWORKS)])
-    alerts = [i for i in Engine(model, detection=home).run(from_scenario(day).read()) if i.status == "opened"]
+    alerts = [i for i in Engine(model, Config(detection=home)).run(from_scenario(day).read()) if i.status == "opened"]
     serious = [alert for alert in alerts if alert.severity < LOWEST_SEVERITY]
     print(f"{len(alerts)} incidents, {len(serious)} above the lowest severity")
     for alert in serious:

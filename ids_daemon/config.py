@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
@@ -96,7 +97,7 @@ class DetectionSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only
     sensitivity: dict[str, Sensitivity] = field(default_factory=dict)
     allow: list[Allowance] = field(default_factory=list)
 
-    def home(self, own_addresses: list[str]) -> list[IPv4Network | IPv6Network]:
+    def home(self, own_addresses: Sequence[str] = ()) -> list[IPv4Network | IPv6Network]:
         if self.home_networks is not None:
             return [network.range for network in self.home_networks]
         return [*PRIVATE_NETWORKS, *map(ip_network, own_addresses)]

@@ -1,16 +1,24 @@
-"""The batch loop: packets in, incidents out. It knows no signals and no wall clock, so live and replay agree."""
+"""The batch loop: packets in, incidents out. Replay, the daemon and training all use this one assembly.
+
+It knows no signals and no wall clock, so a live link and its capture give the same results.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ids_daemon.addresses import AddressSet
-from ids_daemon.config import DetectionSettings, FlowSettings
+from ids_daemon.config import Config
+from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import Batch
+from ids_daemon.detectors.base import NO_FINDINGS, Observations, Setup
+from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.errors import UserError
 from ids_daemon.features.extractor import Rows
 from ids_daemon.features.meter import FEATURE_SETS, Meter
-from ids_daemon.incidents.detector import Detector
+from ids_daemon.incidents.evidence import EvidenceRecorder
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.incidents.suppression import Suppressor
+from ids_daemon.incidents.tracker import IncidentTracker
 from ids_daemon.model.file import Model
 
 EVICTION_WARNINGS = {
@@ -24,62 +32,71 @@ EVICTION_WARNINGS = {
 
 class Engine:
     def __init__(
-        self,
-        model: Model,
-        flows: FlowSettings | None = None,
-        detection: DetectionSettings | None = None,
-        own_addresses: Sequence[str] = (),
+        self, model: Model, config: Config | None = None, own_addresses: Sequence[str] = (), keep_evidence: bool = False
     ) -> None:
-        flows, feature_set = flows or FlowSettings(), model.manifest.feature_set
-        if feature_set not in FEATURE_SETS:
+        self.model, self.config = model, config or Config()
+        if (feature_set := model.manifest.feature_set) not in FEATURE_SETS:
             columns = ", ".join(model.manifest.columns)
             raise UserError(f"the sensor does not compute the model's {feature_set} columns ({columns}); use another")
-        self._flows, detection = flows, detection or DetectionSettings()
-        self.meter = Meter(feature_set, flows)
-        self.observers: list[Callable[[Rows], None]] = []
-        """Each is shown every step's looks and rows."""
-        features = self.meter.feature_set.columns.features
-        self.detector = Detector(model, features, detection, flows.capacity, own_addresses)
+        self.home = AddressSet.of(self.config.detection.home(own_addresses))
+        self.meter = Meter(feature_set, self.config.flows)
+        self.detectors = DetectorSet(Setup(model, self.meter.feature_set.columns.features, self.config.detection))
+        self.suppressor = Suppressor(self.detectors, self.home)
+        self.tracker = IncidentTracker(self.detectors, self.home, self.config.flows.capacity)
+        self._evidence = EvidenceRecorder(self.config.evidence) if keep_evidence else None
+        self.observers: list[Callable[[Observations], None]] = []
+        """Each is shown every step, after the detectors have seen it."""
+        self.rows_scored = 0
 
-    @property
-    def home(self) -> AddressSet:
-        return self.detector.judge.home
+    def new_decoder(self) -> Decoder:
+        """One that gives this engine what it needs."""
+        return Decoder(home=self.home, kept_payload=self.config.evidence.kept_payload if self._evidence else None)
+
+    def process(self, batch: Batch, skip_evidence: bool = False) -> list[Incident]:
+        """The reports of incidents that this batch opens, updates or closes."""
+        if self._evidence and not skip_evidence:
+            self._evidence.remember(batch)
+        return self._detect(self.meter.measure(batch))
+
+    def finish(self) -> list[Incident]:
+        """Score the open flows, close every incident, and start afresh. The counters keep running."""
+        incidents = self._detect(self.meter.finish()) + self.tracker.finish(self.meter.table.time)
+        self.meter.reset()
+        return incidents
+
+    def run(self, batches: Iterable[Batch]) -> Iterator[Incident]:
+        """Process one whole capture."""
+        for batch in batches:
+            yield from self.process(batch)
+        yield from self.finish()
+        if self._evidence:
+            self._evidence.forget()
+
+    def evidence_of(self, incident: Incident) -> bytes | None:
+        """The incident's pcap, if it has grown. Ask once for each report, before the next batch."""
+        return self._evidence.pcap(incident) if self._evidence else None
 
     def take_over(self, earlier: "Engine") -> list[Incident]:
         """Replace a running engine, keeping its flows, windows and open incidents.
 
         With another feature set or other capacities, its flows are scored and its incidents closed instead.
         """
-        self.observers = earlier.observers
-        sizes = [(engine._flows.capacity, engine._flows.window_capacity) for engine in (self, earlier)]
-        if self.meter.feature_set is not earlier.meter.feature_set or sizes[0] != sizes[1]:
-            incidents = earlier.finish()
+        self.observers, self._evidence = earlier.observers, earlier._evidence
+        sizes = [(engine.config.flows.capacity, engine.config.flows.window_capacity) for engine in (self, earlier)]
+        if self.meter.feature_set is earlier.meter.feature_set and sizes[0] == sizes[1]:
+            self.meter = earlier.meter
+            self.meter.table.configure(self.meter.feature_set.adjust(self.config.flows))
+            closed = self.tracker.take_over(earlier.tracker, self.meter.table.time)
+        else:
+            closed = earlier.finish()
             self.meter.count_on_from(earlier.meter)
-            self.detector.count_on_from(earlier.detector)
-            return incidents
-        self.meter = earlier.meter
-        self.meter.table.configure(self.meter.feature_set.adjust(self._flows))
-        return self.detector.take_over(earlier.detector, self.meter.no_rows(), self.meter.table.time)
-
-    def process(self, batch: Batch) -> list[Incident]:
-        return self._detect(self.meter.measure(batch))
-
-    def finish(self) -> list[Incident]:
-        """Score the open flows, close every incident, and start afresh. The counters keep running."""
-        incidents = self._detect(self.meter.finish()) + self.detector.finish(
-            self.meter.no_rows(), self.meter.table.time
-        )
-        self.meter.reset()
-        return incidents
-
-    def run(self, batches: Iterable[Batch]) -> Iterator[Incident]:
-        for batch in batches:
-            yield from self.process(batch)
-        yield from self.finish()
+            self.tracker.count_on_from(earlier.tracker)
+        self.rows_scored = earlier.rows_scored
+        return closed
 
     def evictions(self) -> dict[str, int]:
         """By table: the entries that had to make room for others while they still mattered."""
-        return self.meter.evictions() | self.detector.evictions
+        return self.meter.evictions() | self.tracker.evictions
 
     def counters(self) -> Counter[str]:
         """The meter's, in which `evictions` are those of flows, and the evictions of the other tables."""
@@ -89,7 +106,11 @@ class Engine:
     def _detect(self, steps: Iterable[Rows]) -> list[Incident]:
         incidents = []
         for rows in steps:
-            incidents += self.detector.detect(rows, self.meter.table.tick)
+            observed, findings = Observations(rows), NO_FINDINGS
+            if len(rows.picks):
+                self.rows_scored += len(rows.picks)
+                findings = self.suppressor.filter(observed, self.detectors.detect(observed))
+            incidents += self.tracker.track(rows, findings, self.meter.table.tick)
             for observer in self.observers:
-                observer(rows)
+                observer(observed)
         return incidents

@@ -4,7 +4,7 @@ import random
 from functools import cache
 from ipaddress import ip_address
 
-from ids_daemon.config import DetectionSettings, FlowSettings
+from ids_daemon.config import Config, DetectionSettings, FlowSettings
 from ids_daemon.decode.records import ICMP, SECOND
 from ids_daemon.engine import Engine
 from ids_daemon.model.file import load_model
@@ -81,7 +81,9 @@ def in_order(*parts):
 
 
 def reports(*parts, model=None, flows=None, batch=1_024, snap=1 << 20, **detection):
-    engine = Engine(model or default_model(), flows or FlowSettings(), DetectionSettings(**detection))
+    engine = Engine(
+        model or default_model(), Config(flows=flows or FlowSettings(), detection=DetectionSettings(**detection))
+    )
     return list(engine.run(capture(pcap(in_order(*parts), snap=snap), batch)))
 
 

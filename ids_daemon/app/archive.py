@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from ids_daemon.config import EvidenceSettings
 from ids_daemon.errors import UserError
-from ids_daemon.incidents.evidence import EvidenceRecorder
-from ids_daemon.incidents.incident import Incident
 from ids_daemon.store.incidents import IncidentStore
 from ids_daemon.store.notice import Notice
 
@@ -15,13 +12,12 @@ _NOTICES_PER_TRANSACTION = 100
 class Archive:
     """It deletes nothing: the store may hold a case, or be that of a daemon with other limits."""
 
-    def __init__(self, folder: Path, settings: EvidenceSettings) -> None:
-        self.evidence = EvidenceRecorder(settings)
-        self._store, self._settings = IncidentStore(folder, writable=True), settings
+    def __init__(self, folder: Path) -> None:
+        self._store = IncidentStore(folder, writable=True)
         self._unwritten: list[Notice] = []
 
-    def add(self, incident: Incident, origin: dict[str, str]) -> None:
-        self._unwritten.append(Notice(incident, origin, self.evidence.pcap(incident)))
+    def add(self, notice: Notice) -> None:
+        self._unwritten.append(notice)
         if len(self._unwritten) >= _NOTICES_PER_TRANSACTION:
             self._write()
 

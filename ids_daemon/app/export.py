@@ -15,7 +15,7 @@ from ids_daemon.features.extractor import Feature, Rows
 from ids_daemon.features.meter import FEATURE_SETS
 
 _ROWS_PER_FRAME = 32_768
-_IDENTITY = ("address", "port", "protocol", "client", "actor", "start", "shift")
+_IDENTITY = ("address", "port", "protocol", "client", "originator", "start", "clock_offset")
 
 
 class _Sink(io.RawIOBase):
@@ -84,11 +84,11 @@ def _frame(
     features = FEATURE_SETS[feature_set].columns.features
     columns = [_column(feature, line) for feature, line in zip(features, np.concatenate(values).T, strict=True)]
     flows = {name: np.concatenate([part[name] for part in identities]) for name in _IDENTITY}
-    row, first = np.arange(len(flows["start"])), flows["actor" if feature_set == "sensor" else "client"]
+    row, first = np.arange(len(flows["start"])), flows["originator" if feature_set == "sensor" else "client"]
     ports = np.where(np.isin(flows["protocol"], (ICMP, ICMP6))[:, None], 0, flows["port"])
     identity = pl.DataFrame(
         {
-            "start_time": pl.Series(flows["start"] + flows["shift"]).cast(pl.Datetime("us", "UTC")),
+            "start_time": pl.Series(flows["start"] + flows["clock_offset"]).cast(pl.Datetime("us", "UTC")),
             "src_ip": _addresses(flows["address"][row, first]),
             "src_port": ports[row, first].astype(np.int32),
             "dest_ip": _addresses(flows["address"][row, 1 - first]),

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -13,10 +13,8 @@ import click
 import msgspec
 
 from ids_daemon.config import SEVERITIES, Config
-from ids_daemon.decode.decoder import Decoder
-from ids_daemon.decode.records import Batch
+from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
-from ids_daemon.features.extractor import Rows
 from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model, load_model
@@ -98,7 +96,7 @@ def _archive(folder: Path, config: Config) -> "Archive":
     from ids_daemon.store.state import StateDirectory
 
     StateDirectory(folder).create()
-    return Archive(folder, config.evidence)
+    return Archive(folder)
 
 
 class _Run:
@@ -110,15 +108,12 @@ class _Run:
         self._skipped: Counter[str] = Counter()
 
     def read_in_turn(self, captures: Captures) -> None:
-        engine, archive = Engine(self._model, self._config.flows, self._config.detection), self._archive
-        if archive:
-            captures.new_decoder = partial(Decoder, home=engine.home, kept_payload=self._config.evidence.kept_payload)
+        engine = Engine(self._model, self._config, keep_evidence=bool(self._archive))
+        captures.new_decoder = engine.new_decoder
         for capture in captures:
             engine.observers = [partial(self._write_flows, capture)] if self._events and self._config.eve.flows else []
-            for incident in engine.run(self._remembering(capture)):
-                self._report([(capture.name_at(incident.last), incident)])
-            if archive:
-                archive.evidence.forget()
+            for incident in engine.run(capture):
+                self._report(capture.name_at(incident.last), incident, engine.evidence_of(incident))
         self._counters, self._skipped = engine.counters(), engine.meter.skipped()
 
     def read_in_shares(self, captures: Captures) -> None:
@@ -127,7 +122,8 @@ class _Run:
         for share in replay_shares(captures, self._model, self._config):
             self._counters.update(share.counters)
             self._skipped.update(share.skipped)
-            self._report(share.incidents)
+            for name, incident in share.incidents:
+                self._report(name, incident)
 
     def summary(self) -> dict[str, Any]:
         counters = self._counters.copy()
@@ -140,30 +136,25 @@ class _Run:
             "model": self._model.identity,
         }
 
-    def _remembering(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        for batch in batches:
-            if self._archive:
-                self._archive.evidence.remember(batch)
-            yield batch
-
     def _origin(self, name: str) -> dict[str, str]:
         return {"host": self._config.host, "pcap_filename": _as_text(name)}
 
-    def _report(self, incidents: Iterable[tuple[str, Incident]]) -> None:
-        for name, incident in incidents:
-            notice = Notice(incident, self._origin(name))
-            if self._archive:
-                self._archive.add(incident, notice.origin)
-            if incident.severity <= SEVERITIES[self._config.eve.min_severity] and self._events:
-                self._write([notice_line(notice)])
-            if incident.status == "closed":
-                self._by_class[incident.label] += 1
-                self.closed.append(notice)
+    def _report(self, name: str, incident: Incident, evidence: bytes | None = None) -> None:
+        notice = Notice(incident, self._origin(name))
+        if self._archive:
+            self._archive.add(Notice(incident, notice.origin, evidence))
+        if incident.severity <= SEVERITIES[self._config.eve.min_severity] and self._events:
+            self._write([notice_line(notice)])
+        if incident.status == "closed":
+            self._by_class[incident.label] += 1
+            self.closed.append(notice)
         if len(self.closed) > 2 * MOST_SHOWN:
             self.closed = most_important(self.closed, MOST_SHOWN)
 
-    def _write_flows(self, capture: Capture, rows: Rows) -> None:
-        self._write(FinishedFlows.among(rows.updates, lambda interface: self._origin(capture.name_at())).lines())
+    def _write_flows(self, capture: Capture, observed: Observations) -> None:
+        self._write(
+            FinishedFlows.among(observed.rows.updates, lambda interface: self._origin(capture.name_at())).lines()
+        )
 
     def _write(self, lines: list[bytes]) -> None:
         if self._events:

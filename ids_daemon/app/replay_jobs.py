@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,6 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
 from ids_daemon.config import Config
-from ids_daemon.decode.decoder import Decoder
 from ids_daemon.engine import Engine
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
@@ -49,7 +47,7 @@ def _replay_share(share: Sequence[Series], folder: Path, model: Model, config: C
     if Path.cwd() != folder:  # A worker of a cluster has its own working directory.
         share = [s._replace(parts=[part._replace(path=str(folder / part.path)) for part in s.parts]) for s in share]
     warnings: list[str] = []
-    engine, captures = Engine(model, config.flows, config.detection), Captures(share, False, warnings.append, False)
-    captures.new_decoder = partial(Decoder, home=engine.home)
+    engine, captures = Engine(model, config), Captures(share, False, warnings.append, False)
+    captures.new_decoder = engine.new_decoder
     incidents = [(capture.name_at(found.last), found) for capture in captures for found in engine.run(capture)]
     return Share(incidents, engine.counters(), engine.meter.skipped(), warnings, captures.damage)

@@ -93,7 +93,7 @@ def promote(name: str, force: bool, config_path: Path | None, state_dir: str | N
 
     config, state = _unpinned(config_path, state_dir)
     candidate = load_model(name)
-    Engine(candidate, config.flows, config.detection)  # Refuses what the daemon would refuse.
+    Engine(candidate, config)  # Refuses what the daemon would refuse.
     if not force:
         try:
             current = promotion.model_in_use(state, config)

@@ -16,7 +16,6 @@ from ids_daemon.daemon.endpoint import Endpoint
 from ids_daemon.daemon.link_quality import LinkQuality
 from ids_daemon.daemon.options import Options
 from ids_daemon.daemon.prepare import prepare_engine
-from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import Record
 from ids_daemon.decode.tunnels import unread_warning
 from ids_daemon.engine import Engine
@@ -63,7 +62,7 @@ def checkup(options: Options, seconds: float) -> Iterator[CheckResult]:
     except UserError as error:
         yield CheckResult("error", "model", str(error))
         return
-    yield CheckResult("ok", "model", engine.detector.model.identity)
+    yield CheckResult("ok", "model", engine.model.identity)
     if seconds and all(result.level != "error" for result in capture):
         yield from _traffic(config, engine, seconds)
 
@@ -170,7 +169,7 @@ _OUTPUT_TESTS = {"state": _state, "eve": _eve, "syslog": _syslog, "webhook": _we
 
 
 def _traffic(config: Config, engine: Engine, seconds: float) -> Iterator[CheckResult]:
-    quality, capture = LinkQuality(), LiveCapture(config.capture, Decoder(home=engine.home))
+    quality, capture = LinkQuality(), LiveCapture(config.capture, engine.new_decoder())
     engine.observers.append(quality.count_flows)
     deadline = time.monotonic() + seconds
     for batch in capture:

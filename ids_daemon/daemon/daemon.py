@@ -18,7 +18,6 @@ from ids_daemon.daemon.options import Options, keep_startup_settings
 from ids_daemon.daemon.prepare import prepare_engine
 from ids_daemon.daemon.sensor import Sensor
 from ids_daemon.daemon.signals import Signals
-from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import SECOND
 from ids_daemon.decode.tunnels import unread_warning
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
@@ -60,7 +59,7 @@ class Daemon:
         engine, state = prepare_engine(config), StateDirectory.of(config)
         keep_incident_scopes(state, load_model(state.model(config)))
         self._sensor = Sensor(config, engine, lambda number: self._capture.links[number].name)
-        self._decoder = Decoder(home=self._sensor.engine.home, kept_payload=config.evidence.kept_payload)
+        self._decoder = engine.new_decoder()
         self._capture: LiveCapture = LiveCapture(config.capture, self._decoder)
         self._feed = Feed(self._capture)
         self.health = Health(self._sensor, self._capture, self._feed)
@@ -76,7 +75,7 @@ class Daemon:
         """Each returns the seconds until its next turn, and is kept with the time of that."""
 
     def run(self) -> None:
-        log.info("ready, with the model %s", self._sensor.engine.detector.model.identity)
+        log.info("ready, with the model %s", self._sensor.engine.model.identity)
         self._announce()
         try:
             for batch, read_at in self._feed:
@@ -127,12 +126,12 @@ class Daemon:
             self._decoder.set_home(engine.home)
             self._chores[self._write_stats] = 0
             self.health.reloads, self.health.refusal = self.health.reloads + 1, ""
-            log.info("reloaded, with the model %s", engine.detector.model.identity)
+            log.info("reloaded, with the model %s", engine.model.identity)
         self._show_status()
         self._announce()
 
     def _announce(self) -> None:
-        self._loader.submit(announce, StateDirectory.of(self._sensor.config), self._sensor.engine.detector.model)
+        self._loader.submit(announce, StateDirectory.of(self._sensor.config), self._sensor.engine.model)
         self._supervisor.ready()
 
     def _show_status(self) -> float:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from ids_daemon.decode.records import REAL, TCP, TO_GROUP, Batch
-from ids_daemon.features.extractor import Rows
+from ids_daemon.detectors.base import Observations
 from ids_daemon.flows.duplicates import is_duplicate, new_recent_packets
-from ids_daemon.flows.record import FIRST, SAW_SYN_ACK, talked, total_packets
+from ids_daemon.flows.update import FIRST, SAW_SYN_ACK, talked, total_packets
 from ids_daemon.jit import kernel
 
 _COUNTS = np.dtype(
@@ -24,9 +24,9 @@ class LinkQuality:
     def count_packets(self, batch: Batch) -> None:
         _count_packets(batch.packets, self.counts, self._recent_packets)
 
-    def count_flows(self, rows: Rows) -> None:
-        if len(rows.updates):
-            _count_flows(rows.updates, self.counts)
+    def count_flows(self, observed: Observations) -> None:
+        if len(observed.rows.updates):
+            _count_flows(observed.rows.updates, self.counts)
 
 
 @kernel

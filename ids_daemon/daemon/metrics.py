@@ -69,7 +69,7 @@ class Metrics(Collector):
         for name, (metric, meaning) in _ENGINE_COUNTERS.items():
             yield _counter(metric, meaning, counters[name])
         yield _counter("skipped_packets", "Frames that are in no flow.", engine.meter.skipped(), "reason")
-        yield _counter("scored_rows", "Times that the model scored a flow.", engine.detector.rows_scored)
+        yield _counter("scored_rows", "Times that the model scored a flow.", engine.rows_scored)
         yield _gauge("open_flows", "Flows in the table.", counters["open_flows"])
         fill = counters["open_flows"] / engine.meter.table.capacity
         yield _gauge("flow_table_fill_ratio", "Open flows over the table's capacity.", fill)
@@ -82,20 +82,21 @@ class Metrics(Collector):
 
     def _incidents(self) -> Iterator[Metric]:
         sensor = self._health.sensor
-        model = sensor.engine.detector.model
-        by_class = {spec.name: 0 for spec in sensor.engine.detector.judge.specs[1:]} | dict(sensor.by_class)
+        model = sensor.engine.model
+        by_class = {spec.name: 0 for spec in sensor.engine.detectors.classes} | dict(sensor.by_class)
         yield _counter("incidents", "Incidents opened.", by_class, "class")
         yield _counter("incidents_by_severity", "Incidents opened.", sensor.by_severity, "severity")
-        yield _gauge("open_incidents", "Incidents that are going on.", len(sensor.engine.detector.open_incidents))
+        yield _gauge("open_incidents", "Incidents that are going on.", len(sensor.engine.tracker.open_incidents))
         yield _gauge("model_info", "The model in use, as events name it.", {model.identity: 1}, "model")
 
     def _site(self) -> Iterator[Metric]:
         sensor = self._health.sensor
-        judge = sensor.engine.detector.judge
+        engine, site = sensor.engine, sensor.engine.model.parts.site
+        fits = {name: engine.detectors.counter(name) for name in ("familiar", "unfamiliar")}
         silenced = "Flagged flows that an allow-list entry, or a verdict of false, silenced."
-        yield _counter("silenced_flows", silenced, judge.silencer.counts, "by")
-        yield _counter("site_flows", "Ordinary flows, by whether they fit the learned site.", judge.familiarity, "fit")
-        expected = judge.site.site.unfamiliar_share if judge.site else 0
+        yield _counter("silenced_flows", silenced, engine.suppressor.counts, "by")
+        yield _counter("site_flows", "Ordinary flows, by whether they fit the learned site.", fits, "fit")
+        expected = site.unfamiliar_share if site else 0
         yield _gauge("site_expected_unfamiliar_ratio", "The unfamiliar share in held-out learning traffic.", expected)
         yield _counter("sample_periods_lost", "Periods of the traffic sample not saved.", sensor.sample.lost_periods)
 

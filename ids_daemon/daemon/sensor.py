@@ -10,9 +10,8 @@ from ids_daemon.daemon.link_quality import LinkQuality
 from ids_daemon.daemon.resume import Resumption
 from ids_daemon.daemon.sampling import SampleKeeper
 from ids_daemon.decode.records import Batch
+from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import Engine
-from ids_daemon.features.extractor import Rows
-from ids_daemon.incidents.evidence import EvidenceRecorder
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.sinks.eve import FinishedFlows
 from ids_daemon.sinks.outputs import Outputs
@@ -31,8 +30,7 @@ class Sensor:
         self.by_severity = Counter(dict.fromkeys(SEVERITY_NAMES.values(), 0))
         self.shed = Counter(evidence_packets=0, flow_events=0, stats_events=0, sample_rows=0)
         self._interface_name = interface_name
-        self._evidence = EvidenceRecorder(config.evidence)
-        self._resumption = Resumption(self.outputs.unfinished, engine.detector.judge.specs)
+        self._resumption = Resumption(self.outputs.unfinished, engine.detectors.classes)
         self._overloaded = False
         self.sample = SampleKeeper(StateDirectory.of(config).sample)
         engine.observers += [self.quality.count_flows, self._log_flows, self._sample_rows]
@@ -41,11 +39,9 @@ class Sensor:
         """Under overload, evidence, flow events and the traffic sample give way to detection."""
         self._overloaded = overloaded
         self.quality.count_packets(batch)
-        if not overloaded:
-            self._evidence.remember(batch)
-        elif batch.snapshots is not None:
+        if overloaded and batch.snapshots is not None:
             self.shed["evidence_packets"] += len(batch.snapshots)
-        self._report(self.engine.process(batch))
+        self._report(self.engine.process(batch, skip_evidence=overloaded))
 
     def reconfigure(self, config: Config, engine: Engine) -> None:
         self._report(engine.take_over(self.engine))
@@ -56,8 +52,8 @@ class Sensor:
         """Bring the store's counts of open incidents up to date. Call it every second."""
         if self.outputs.store_is_behind:  # Counts must not push alerts out of its queue.
             return
-        detector = self.engine.detector
-        for incident in detector.progress(max(len(detector.open_incidents) // _REFRESH_SECONDS + 1, _FEW_INCIDENTS)):
+        tracker = self.engine.tracker
+        for incident in tracker.progress(max(len(tracker.open_incidents) // _REFRESH_SECONDS + 1, _FEW_INCIDENTS)):
             whole = self._resumption.continued(incident) or incident
             self.outputs.keep(Notice(whole, self._origin(incident.flow.interface)))
 
@@ -82,7 +78,7 @@ class Sensor:
         for incident in incidents:
             resumed = self._resumption.continued(incident)
             self.sample.sampler.add_incidents([resumed or incident])
-            evidence = None if resumed else self._evidence.pcap(incident)  # A resumed one keeps its first packets.
+            evidence = None if resumed else self.engine.evidence_of(incident)  # A resumed one keeps its first packets.
             notice = Notice(resumed or incident, self._origin(incident.flow.interface), evidence)
             notice.interrupted = interrupted
             if notice.is_alert:
@@ -90,14 +86,14 @@ class Sensor:
                 self.by_severity[SEVERITY_NAMES[incident.severity]] += 1
             self.outputs.publish(notice)
 
-    def _sample_rows(self, rows: Rows) -> None:
+    def _sample_rows(self, observed: Observations) -> None:
         if self._overloaded:
-            self.shed["sample_rows"] += len(rows.picks)
+            self.shed["sample_rows"] += len(observed.rows.picks)
         else:
-            self.sample.sampler.add_rows(rows, self.engine.detector)
+            self.sample.sampler.add_rows(self.engine, observed)
 
-    def _log_flows(self, rows: Rows) -> None:
+    def _log_flows(self, observed: Observations) -> None:
         if self.config.eve.flows:
-            finished = FinishedFlows.among(rows.updates, self._origin)
+            finished = FinishedFlows.among(observed.rows.updates, self._origin)
             if len(finished.updates) and (self._overloaded or not self.outputs.offer_to_eve(finished)):
                 self.shed["flow_events"] += len(finished.updates)

@@ -1,1 +1,1 @@
-"""x"""
+"""Detectors turn flow updates into findings. `registry.py` lists them."""

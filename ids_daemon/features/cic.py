@@ -5,8 +5,8 @@ import numpy as np
 from ids_daemon.config import FlowSettings
 from ids_daemon.decode.records import ICMP, ICMP6, SECOND, TCP, Record
 from ids_daemon.features.extractor import Columns, RowBuffer, Rows
-from ids_daemon.flows.record import FINAL, total_packets
 from ids_daemon.flows.table import Step
+from ids_daemon.flows.update import FINAL, total_packets
 from ids_daemon.jit import inlined, kernel, subroutine
 
 TIMEOUT = 120
@@ -133,7 +133,9 @@ class CicExtractor:
 
     def extract(self, step: Step) -> Rows:
         buffer = self._buffer
-        count = _extract(self._statistics, step.packets, step.places, step.updates, buffer.values, buffer.picks)
+        count = _extract(
+            self._statistics, step.packets, step.places, step.updates, step.positions, buffer.values, buffer.picks
+        )
         return buffer.first(count, step)
 
     def reset(self) -> None:
@@ -146,18 +148,19 @@ def _extract(
     packets: np.ndarray,
     places: np.ndarray,
     updates: np.ndarray,
+    positions: np.ndarray,
     rows: np.ndarray,
     picks: np.ndarray,
 ) -> int:
     count = position = 0
     for number in range(len(updates) + 1):
-        # A slot can be reused within one step, so packets and looks are processed in the order in which they happened.
-        while position < (updates[number]["position"] if number < len(updates) else len(packets)):
+        # A handle can be reused within one step, so packets and updates are processed in their order of time.
+        while position < (positions[number] if number < len(updates) else len(packets)):
             if places[position] >= 0:
                 _add_packet(statistics, places[position] >> 1, places[position] & 1, packets[position])
             position += 1
         if number < len(updates) and updates[number]["event"] & FINAL:
-            record = statistics[updates[number]["slot"]]
+            record = statistics[updates[number]["handle"]]
             _describe_flow(updates[number], record, rows[count])
             for direction in range(2):
                 _describe_direction(updates[number], record, direction, rows[count])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ids_daemon.decode.records import FIN, ICMP, ICMP6, TCP, UDP, Record
-from ids_daemon.flows.record import SAW_SYN, SAW_SYN_ACK, established
+from ids_daemon.flows.update import SAW_SYN, SAW_SYN_ACK, established
 from ids_daemon.jit import inlined
 
 PROTOCOLS = ("tcp", "udp", "icmp", "other")

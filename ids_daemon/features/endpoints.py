@@ -4,7 +4,7 @@ import numpy as np
 
 from ids_daemon.decode.records import ICMP, ICMP6, TCP, UDP, Record
 from ids_daemon.features.extractor import Rows
-from ids_daemon.flows.record import LOOKED, SAW_SYN, failed
+from ids_daemon.flows.update import FIRST, SAW_SYN, failed
 from ids_daemon.jit import inlined, kernel
 from ids_daemon.lookup import mix
 
@@ -31,26 +31,24 @@ def endpoints_of(rows: Rows) -> np.ndarray:
 
 
 @inlined
-def service_key(host: int, party: Record) -> int:
-    return host << 24 | int(party["protocol"]) << 16 | int(party["port"])
+def service_key(host: int, ends: Record) -> int:
+    return host << 24 | int(ends["protocol"]) << 16 | int(ends["port"])
 
 
 @kernel
 def _fill(updates: np.ndarray, picks: np.ndarray, endpoints: np.ndarray) -> None:
     for row in range(len(picks)):
-        update, party = updates[picks[row]], endpoints[row]
-        actor, protocol = update["actor"], update["protocol"]
+        update, ends = updates[picks[row]], endpoints[row]
+        originator, protocol = update["originator"], update["protocol"]
         for role in (SENDER, RECEIVER):
-            high, low = update["address"][actor ^ role, 0], update["address"][actor ^ role, 1]
-            party["address"][role, 0], party["address"][role, 1] = high, low
-            party["host"][role] = mix(mix(np.uint64(0), high), low) >> np.uint64(25) | np.uint64(1)
-        party["time"], party["protocol"] = update["seen"] + update["shift"], protocol
-        party["port"] = 0 if protocol in (ICMP, ICMP6) else update["port"][1 - actor]
-        party["first"] = update["looked_state"] & LOOKED == 0
+            high, low = update["address"][originator ^ role, 0], update["address"][originator ^ role, 1]
+            ends["address"][role, 0], ends["address"][role, 1] = high, low
+            ends["host"][role] = mix(mix(np.uint64(0), high), low) >> np.uint64(25) | np.uint64(1)
+        ends["time"], ends["protocol"] = update["time"] + update["clock_offset"], protocol
+        ends["port"] = 0 if protocol in (ICMP, ICMP6) else update["port"][1 - originator]
+        ends["first"] = update["event"] & FIRST != 0
         # After a pause in UDP, the server may be who speaks first.
         asked = (
-            update["state"] & SAW_SYN != 0
-            if protocol == TCP
-            else protocol == UDP and party["port"] < _FIRST_CLIENT_PORT
+            update["state"] & SAW_SYN != 0 if protocol == TCP else protocol == UDP and ends["port"] < _FIRST_CLIENT_PORT
         )
-        party["served"] = asked and not failed(update) and update["payload"][0] + update["payload"][1] > 0
+        ends["served"] = asked and not failed(update) and update["payload"][0] + update["payload"][1] > 0

@@ -40,12 +40,12 @@ class Columns:
 
 
 class Rows(NamedTuple):
-    """Feature rows and the looks that they describe. The arrays are valid until the next step."""
+    """Feature rows and the updates that they describe. The arrays are valid until the next step."""
 
     values: np.ndarray
     updates: np.ndarray
     picks: np.ndarray
-    """Row i describes looks[picks[i]]."""
+    """Row i describes updates[picks[i]]."""
 
 
 class Extractor(Protocol):

@@ -15,8 +15,8 @@ from ids_daemon.config import FlowSettings
 from ids_daemon.decode.records import SECOND, Record
 from ids_daemon.features.connection import NO_ERROR, REJECT_ERROR, S1, S3, SYN_ERROR, error_of, service_of, state_of
 from ids_daemon.features.extractor import RowBuffer, Rows
-from ids_daemon.flows.record import FINAL, FIRST
 from ids_daemon.flows.table import Step
+from ids_daemon.flows.update import FINAL, FIRST
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import claim, mix, new_buckets, set_rank, slots_in
 
@@ -88,19 +88,19 @@ class History(NamedTuple):
     total: np.ndarray
     evictions: np.ndarray
     numbers: np.ndarray
-    """By flow slot: the number of the flow's connection."""
+    """By flow handle: the number of the flow's connection."""
     surveys: np.ndarray
     """A row for each Survey."""
     counts: np.ndarray
-    """By flow slot and survey: the counts that were taken when the flow began, kept until it ends."""
+    """By flow handle and survey: the counts from when the flow began."""
     services: np.ndarray
 
 
 class HistoryExtractor:
     """The extractor of a feature set that counts connections.
 
-    `describe(looks, picks, counts, services, rows)` is the set's kernel. It fills row i from `looks[picks[i]]`, which
-    ends a flow, and from `counts[i]`, which has a record of counts for each of the surveys.
+    `describe(updates, picks, counts, services, rows)` is its kernel. It fills row i from `updates[picks[i]]`,
+    which ends a flow, and from `counts[i]`, which has a record of counts for each of the surveys.
     """
 
     def __init__(
@@ -145,7 +145,7 @@ def _track(history: History, updates: np.ndarray, picks: np.ndarray, finished: n
     count = 0
     for number in range(len(updates)):
         update = updates[number]
-        counts = history.counts[update["slot"]]
+        counts = history.counts[update["handle"]]
         if update["event"] & FIRST:
             _take_surveys(history, _record_start(history, update), counts)
         if update["event"] & FINAL:
@@ -171,7 +171,7 @@ def _take_surveys(history: History, current: Record, counts: np.ndarray) -> None
 @subroutine
 def _record_start(history: History, update: Record) -> Record:
     history.total[0] += 1
-    number = history.numbers[update["slot"]] = history.total[0]
+    number = history.numbers[update["handle"]] = history.total[0]
     connection, client, address = history.ring[number % _REMEMBERED], update["client"], update["address"]
     connection["start"], connection["source_port"], connection["repeated"] = (
         update["start"],
@@ -189,7 +189,7 @@ def _record_start(history: History, update: Record) -> Record:
         slot, new, taken = claim(history.buckets, keys[chain])
         # Replacing a key loses nothing if all its connections have already left the ring.
         history.evictions[0] += taken and history.latest[slot] >= _oldest(history)
-        set_rank(history.buckets, slot, update["due"])
+        set_rank(history.buckets, slot, update["tick"])
         before, history.latest[slot] = (0 if new else history.latest[slot]), number
         if chain != _HOST_AND_SERVICE:
             connection["before"][chain] = before
@@ -201,7 +201,7 @@ def _record_start(history: History, update: Record) -> Record:
 @inlined
 def _record_end(history: History, update: Record) -> None:
     """Store the connection's kind of error, now that it is known."""
-    number = history.numbers[update["slot"]]
+    number = history.numbers[update["handle"]]
     if number >= _oldest(history):
         history.ring[number % _REMEMBERED]["error"] = error_of(state_of(update))
 

@@ -8,12 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.config import FlowSettings
-from ids_daemon.decode.records import END, PACKET, SKIP_REASONS, Batch, FrameCount, marker
+from ids_daemon.decode.records import END, SKIP_REASONS, Batch, FrameCount, marker
 from ids_daemon.errors import UserError
 from ids_daemon.features import cic, kdd, kyoto, sensor
 from ids_daemon.features.extractor import Columns, Extractor, Rows
-from ids_daemon.flows.record import FLOW
-from ids_daemon.flows.table import TIMEOUTS, FlowTable, Step
+from ids_daemon.flows.table import TIMEOUTS, FlowTable
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,6 @@ class Meter:
         self.wrappers.update(batch.wrappers)
         for step in self.table.track(batch.packets):
             yield self.extractor.extract(step)
-
-    def no_rows(self) -> Rows:
-        return self.extractor.extract(Step(np.empty(0, PACKET), np.empty(0, np.int32), np.empty(0, FLOW)))
 
     def finish(self) -> Iterator[Rows]:
         """End every flow."""

@@ -13,11 +13,11 @@ from ids_daemon.features.windows import (
     add_update,
     affects_windows,
     fetch_windows,
-    name_windows,
+    hash_windows,
     new_windows,
 )
-from ids_daemon.flows.record import CHANGED, FINAL, is_excused
 from ids_daemon.flows.table import UPDATES_PER_STEP, Step
+from ids_daemon.flows.update import CHANGED, FINAL, is_excused
 from ids_daemon.jit import kernel
 
 COLUMNS = Columns(sensor_flow.COLUMNS.features + sensor_context.COLUMNS.features)
@@ -80,7 +80,7 @@ def _extract(
         total += affects_windows(updates[number])
     for turn in range(-2 * _AHEAD, total):
         if turn + 2 * _AHEAD < total:
-            name_windows(windows, updates[wanted[turn + 2 * _AHEAD]], keys[turn + 2 * _AHEAD])
+            hash_windows(windows, updates[wanted[turn + 2 * _AHEAD]], keys[turn + 2 * _AHEAD])
         if 0 <= turn + _AHEAD < total:
             fetch_windows(windows, keys[turn + _AHEAD])
         if turn < 0:
@@ -106,7 +106,7 @@ def _hold_until_final(
 ) -> int:
     read = count = 0
     for number in range(len(updates)):
-        held = latest[updates[number]["slot"]]
+        held = latest[updates[number]["handle"]]
         if updates[number]["event"] & CHANGED:
             for column in range(len(held)):
                 held[column] = changed[read, column]

@@ -102,7 +102,7 @@ _RECIPES = np.array(_recipes, np.uint8)
 
 @inlined
 def describe_context(state: Windows, row: np.ndarray) -> None:
-    """Fill a row from the windows that the latest look touched."""
+    """Fill a row from the windows that the latest update touched."""
     for column in range(len(_RECIPES)):
         scope, place = _RECIPES[column, 0], _RECIPES[column, 1]
         value = state.rows[state.touched[scope], place]

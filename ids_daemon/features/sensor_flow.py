@@ -18,7 +18,7 @@ from ids_daemon.decode.records import (
     Record,
 )
 from ids_daemon.features.extractor import Columns
-from ids_daemon.flows.record import OPEN, SAW_SYN, UNREACHABLE, WAITING, ZERO_WINDOW, failed, new_packets
+from ids_daemon.flows.update import OPEN, SAW_SYN, UNREACHABLE, WAITING, ZERO_WINDOW, failed
 from ids_daemon.jit import inlined
 
 COLUMNS = Columns()
@@ -67,29 +67,29 @@ _LAST_LARGE = COLUMNS.count("last_large_turn", "turns", "The latest turn in whic
 
 @inlined
 def describe_flow(update: Record, row: np.ndarray) -> None:
-    actor, state, protocol = update["actor"], update["state"], update["protocol"]
-    peer = 1 - actor
+    originator, state, protocol = update["originator"], update["state"], update["protocol"]
+    peer = 1 - originator
     has_ports = protocol in (TCP, UDP)
     row[_IS_TCP], row[_IS_UDP] = protocol == TCP, protocol == UDP
     row[_ICMP_KIND] = _icmp_kind(update["traits"]) if protocol in (ICMP, ICMP6) else 0
     row[_OPENING] = (1 if state & SAW_SYN else _opening(update["first_flags"])) if protocol == TCP else 0
-    row[_FROM_LOW_PORT] = has_ports and update["port"][actor] < _FIRST_USER_PORT
+    row[_FROM_LOW_PORT] = has_ports and update["port"][originator] < _FIRST_USER_PORT
     row[_TO_LOW_PORT] = has_ports and update["port"][peer] < _FIRST_USER_PORT
     row[_TO_EVERYDAY_PORT] = has_ports and update["port"][peer] in (53, 80, 123, 443)
     row[_TO_GROUP], row[_FRAGMENTED] = update["traits"] & TO_GROUP != 0, update["traits"] & FRAGMENT != 0
     row[_FAILED] = failed(update)
     row[_REFUSED] = failed(update) and (update["resetter"] == peer or state & UNREACHABLE != 0)
     row[_OPEN], row[_WAITING], row[_ZERO_WINDOW] = state & OPEN != 0, state & WAITING != 0, state & ZERO_WINDOW != 0
-    row[_CLOSED_BY] = 1 if update["closer"] == actor else 2 if update["closer"] == peer else 0
+    row[_CLOSED_BY] = 1 if update["closer"] == originator else 2 if update["closer"] == peer else 0
     row[_RESET], row[_SERVER_FIRST] = update["resetter"] >= 0, update["first_speaker"] == peer
-    row[_DURATION] = ((update["seen"] if state & OPEN else update["last"]) - update["start"]) / SECOND
-    row[_SENT_PACKETS], row[_RECEIVED_PACKETS] = update["packets"][actor], update["packets"][peer]
-    row[_SENT_BYTES], row[_RECEIVED_BYTES] = update["payload"][actor], update["payload"][peer]
-    row[_SENT_SIZE] = update["payload"][actor] / max(np.int64(update["data_packets"][actor]), 1)
+    row[_DURATION] = ((update["time"] if state & OPEN else update["last"]) - update["start"]) / SECOND
+    row[_SENT_PACKETS], row[_RECEIVED_PACKETS] = update["packets"][originator], update["packets"][peer]
+    row[_SENT_BYTES], row[_RECEIVED_BYTES] = update["payload"][originator], update["payload"][peer]
+    row[_SENT_SIZE] = update["payload"][originator] / max(np.int64(update["data_packets"][originator]), 1)
     row[_RECEIVED_SIZE] = update["payload"][peer] / max(np.int64(update["data_packets"][peer]), 1)
-    row[_SENT_SPREAD] = update["largest"][actor] - update["smallest"][actor]
-    row[_SENT_RATE] = new_packets(update, actor) / max((update["seen"] - update["looked_at"]) / SECOND, _SHORTEST_SPAN)
-    row[_REPLY_RATIO] = update["packets"][peer] / max(update["packets"][actor], 1)
+    row[_SENT_SPREAD] = update["largest"][originator] - update["smallest"][originator]
+    row[_SENT_RATE] = update["new_packets"][originator] / max(update["interval"] / SECOND, _SHORTEST_SPAN)
+    row[_REPLY_RATIO] = update["packets"][peer] / max(update["packets"][originator], 1)
     row[_TURNS], row[_STALLS] = update["turns"], update["stalls"]
     row[_REPEATS], row[_LAST_LARGE] = update["repeats"], update["last_large_turn"]
 

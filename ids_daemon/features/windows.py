@@ -1,8 +1,8 @@
 """Host windows: what each source, destination and service has been doing lately.
 
-A window is a row of sums that fade exponentially, at three time scales. A steady rate of one flow a second reads as
+A window is a row of sums that decay exponentially, at three time scales. A steady rate of one flow a second reads as
 2, 30 and 600 flows. Distinct hosts and ports need no sets: a window's `PRESENCE` is 1 when it was just used and
-fades like the rest, and each of its parents holds the sum of those.
+decays like the rest, so a source's count of distinct hosts is the sum of its pairs' presences.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ import numpy as np
 
 from ids_daemon.decode.records import SECOND, TCP, Record
 from ids_daemon.flows.clock import TICKS_PER_SECOND
-from ids_daemon.flows.record import CLOSED, FINAL, JOINS_WINDOWS, OPEN, WAITING, failed, new_packets, new_payload
+from ids_daemon.flows.update import CLOSED, FINAL, FIRST_UNEXCUSED, OPEN, WAITING, failed
 from ids_daemon.jit import inlined
 from ids_daemon.lookup import bucket_of, claim, locate, mix, new_buckets, set_rank, slots_in
 from ids_daemon.memory import LINE, aligned_zeros, prefetch
@@ -42,9 +42,9 @@ SCOPES = 6
     FAILED_PRESENCE,
 ) = range(14)
 SUMS = 14
-# Values that do not fade follow the sums.
+# Values that do not decay follow the sums.
 OPEN_NOW, WAITING_NOW, _LAST_SENT, _LAST_RECEIVED = range(SCALES * SUMS, SCALES * SUMS + 4)
-# Only a channel has sizes to remember, so a source uses their places for its ports.
+# Only a channel remembers its last sizes, so a source keeps its last port in the same two places.
 _LAST_PORT, REUSED_PORT = _LAST_SENT, _LAST_RECEIVED
 _TICK_HIGH, _TICK_LOW = _LAST_RECEIVED + 1, _LAST_RECEIVED + 2
 WIDTH = _TICK_LOW + 1
@@ -64,7 +64,7 @@ class Windows(NamedTuple):
     """What is left of a sum after so many ticks, at each scale."""
     additions: np.ndarray
     touched: np.ndarray
-    """The row of each scope of the latest look."""
+    """The row of each scope of the latest update."""
     evictions: np.ndarray
 
 
@@ -85,16 +85,24 @@ def new_windows(capacity: int) -> Windows:
 
 @inlined
 def affects_windows(update: Record) -> bool:
-    return new_packets(update, 0) + new_packets(update, 1) > 0 or (update["state"] | update["looked_state"]) & OPEN != 0
+    return (
+        update["new_packets"][0] + update["new_packets"][1] > 0
+        or (update["state"] | update["previous_state"]) & OPEN != 0
+    )
 
 
 @inlined
-def name_windows(windows: Windows, update: Record, keys: np.ndarray) -> None:
-    """The first of three steps, each a few looks apart, so that the memory for the next has time to arrive."""
-    actor, address = update["actor"], update["address"]
-    keys[SOURCE] = source = mix(mix(update["zone"], address[actor, 0]), address[actor, 1])
-    keys[DESTINATION] = host = mix(mix(~np.uint64(update["zone"]), address[1 - actor, 0]), address[1 - actor, 1])
-    port = np.int64(update["protocol"]) << 16 | update["port"][1 - actor]
+def hash_windows(windows: Windows, update: Record, keys: np.ndarray) -> None:
+    """Hash the keys of an update's six windows, and prefetch their buckets.
+
+    `fetch_windows` and `add_update` follow, each a few updates later, so that their memory has time to arrive.
+    """
+    originator, address = update["originator"], update["address"]
+    keys[SOURCE] = source = mix(mix(update["zone"], address[originator, 0]), address[originator, 1])
+    keys[DESTINATION] = host = mix(
+        mix(~np.uint64(update["zone"]), address[1 - originator, 0]), address[1 - originator, 1]
+    )
+    port = np.int64(update["protocol"]) << 16 | update["port"][1 - originator]
     keys[SERVICE] = service = mix(host, port)
     keys[SWEEP], keys[PAIR], keys[CHANNEL] = mix(source, port), mix(source, host), mix(source, service)
     for scope in range(SCOPES):
@@ -109,7 +117,7 @@ def fetch_windows(windows: Windows, keys: np.ndarray) -> None:
 
 @inlined
 def add_update(windows: Windows, update: Record, keys: np.ndarray) -> None:
-    """Add what is new in this look to its six windows, and leave their rows in `touched`."""
+    """Add what is new in this update to its six windows, and leave their rows in `touched`."""
     _find_rows(windows, update, keys)
     rows, touched, additions = windows.rows, windows.touched, windows.additions
     _gather(additions, update, rows[touched[CHANNEL]])
@@ -119,8 +127,8 @@ def add_update(windows: Windows, update: Record, keys: np.ndarray) -> None:
             row[column] += additions[column]
         # A window that was evicted has forgotten the connections that now close.
         row[OPEN_NOW], row[WAITING_NOW] = max(row[OPEN_NOW], 0), max(row[WAITING_NOW], 0)
-    if update["event"] & JOINS_WINDOWS:
-        source, port = rows[touched[SOURCE]], update["port"][update["actor"]]
+    if update["event"] & FIRST_UNEXCUSED:
+        source, port = rows[touched[SOURCE]], update["port"][update["originator"]]
         source[REUSED_PORT] = source[_LAST_PORT] == port
         source[_LAST_PORT] = port
         _count_distinct(rows, touched, PRESENCE, DISTINCT)
@@ -134,7 +142,7 @@ def _find_rows(windows: Windows, update: Record, keys: np.ndarray) -> None:
     for scope in range(SCOPES):
         slot, new, taken = claim(windows.buckets, keys[scope])
         row = windows.rows[np.uint64(slot)]
-        idle = update["due"] - (np.int64(row[_TICK_HIGH]) * _EXACT + np.int64(row[_TICK_LOW]))
+        idle = update["tick"] - (np.int64(row[_TICK_HIGH]) * _EXACT + np.int64(row[_TICK_LOW]))
         if new:
             windows.evictions[0] += taken and idle < SCALE_SECONDS[-1] * TICKS_PER_SECOND
             for column in range(WIDTH):
@@ -144,13 +152,13 @@ def _find_rows(windows: Windows, update: Record, keys: np.ndarray) -> None:
             short, medium, long = decay[0], decay[1], decay[2]
             for column in range(WIDTH):
                 left = short if column < SUMS else medium if column < 2 * SUMS else long if column < OPEN_NOW else _ONE
-                faded = row[column] * left
-                row[column] = faded if faded > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
-        row[_TICK_HIGH], row[_TICK_LOW] = update["due"] // _EXACT, update["due"] % _EXACT
-        # The least recently used window goes first, but busy ones outlast it, and a flood's one-off sources rank below
-        # everything else: so a flood cannot push a slow scan out of memory.
+                decayed = row[column] * left
+                row[column] = decayed if decayed > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
+        row[_TICK_HIGH], row[_TICK_LOW] = update["tick"] // _EXACT, update["tick"] % _EXACT
+        # A full bucket forgets its least recently used window, but busy ones get a bonus. The one-off sources of a
+        # flood rank below everything else, so that a flood cannot push a slow scan out of memory.
         busy = min(row[(SCALES - 1) * SUMS + FLOWS], 10) * 60 * TICKS_PER_SECOND
-        set_rank(windows.buckets, slot, update["due"] + (1 if new and crowded else _MEMORY_TICKS + np.int64(busy)))
+        set_rank(windows.buckets, slot, update["tick"] + (1 if new and crowded else _MEMORY_TICKS + np.int64(busy)))
         windows.touched[scope] = slot
         if scope == DESTINATION:
             crowded = row[DISTINCT] > _CROWD
@@ -160,31 +168,31 @@ def _find_rows(windows: Windows, update: Record, keys: np.ndarray) -> None:
 
 @inlined
 def _gather(additions: np.ndarray, update: Record, channel: np.ndarray) -> None:
-    actor, first = update["actor"], update["event"] & JOINS_WINDOWS != 0
-    sent, received = update["payload"][actor], update["payload"][1 - actor]
+    originator, first = update["originator"], update["event"] & FIRST_UNEXCUSED != 0
+    sent, received = update["payload"][originator], update["payload"][1 - originator]
     session = (
-        update["protocol"] == TCP and sent + received > 0 and update["state"] & ~update["looked_state"] & CLOSED != 0
+        update["protocol"] == TCP and sent + received > 0 and update["state"] & ~update["previous_state"] & CLOSED != 0
     )
     alike = session and _alike(sent, channel[_LAST_SENT]) and _alike(received, channel[_LAST_RECEIVED])
     if session:
         channel[_LAST_SENT], channel[_LAST_RECEIVED] = sent, received
-    seconds = np.float32(max(update["seen"] - update["looked_at"], 1) / SECOND)
+    seconds = np.float32(max(update["interval"], 1) / SECOND)
     for scale in range(SCALES):
         at = scale * SUMS
         recent = min(np.float32(1), np.float32(SCALE_SECONDS[scale]) / seconds)  # The share that is inside this scale.
         additions[at + FLOWS] = first
         additions[at + FAILED] = first and failed(update)
         additions[at + BARE] = first and sent + received == 0
-        additions[at + SENT_PACKETS] = recent * new_packets(update, actor)
-        additions[at + RECEIVED_PACKETS] = recent * new_packets(update, 1 - actor)
-        additions[at + SENT_BYTES] = recent * new_payload(update, actor)
-        additions[at + RECEIVED_BYTES] = recent * new_payload(update, 1 - actor)
-        additions[at + TURNS] = recent * np.uint32(update["turns"] - update["looked_turns"])
+        additions[at + SENT_PACKETS] = recent * update["new_packets"][originator]
+        additions[at + RECEIVED_PACKETS] = recent * update["new_packets"][1 - originator]
+        additions[at + SENT_BYTES] = recent * update["new_payload"][originator]
+        additions[at + RECEIVED_BYTES] = recent * update["new_payload"][1 - originator]
+        additions[at + TURNS] = recent * update["new_turns"]
         additions[at + SESSIONS] = session
         additions[at + ALIKE] = alike
     state = 0 if update["event"] & FINAL else update["state"]
-    additions[OPEN_NOW] = int(state & OPEN != 0) - int(update["looked_state"] & OPEN != 0)
-    additions[WAITING_NOW] = int(state & WAITING != 0) - int(update["looked_state"] & WAITING != 0)
+    additions[OPEN_NOW] = int(state & OPEN != 0) - int(update["previous_state"] & OPEN != 0)
+    additions[WAITING_NOW] = int(state & WAITING != 0) - int(update["previous_state"] & WAITING != 0)
 
 
 @inlined

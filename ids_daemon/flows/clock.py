@@ -33,13 +33,13 @@ def reconcile(state: Record, packets: np.ndarray, place: int) -> bool:
         return True
     expected = state["clock"] + state["shift"]
     if packet["kind"] != TICK:
-        witness = place + (2 if packet["kind"] == QUOTE else 1)
-        if witness >= len(packets):
+        following = place + (2 if packet["kind"] == QUOTE else 1)
+        if following >= len(packets):
             return False
-        then = packet["time"] if packets[witness]["kind"] == END else packets[witness]["time"]
+        then = packet["time"] if packets[following]["kind"] == END else packets[following]["time"]
         if then < packet["time"] - JUMP if packet["time"] > expected else then >= expected - JUMP:
             state["wild_timestamps"] += 1
-            for wild in range(place, witness):
+            for wild in range(place, following):
                 packets[wild]["time"] = expected
             return True
     gap = packet["time"] - expected
@@ -49,7 +49,7 @@ def reconcile(state: Record, packets: np.ndarray, place: int) -> bool:
     return True
 
 
-# NEW flows await their first look. SPARE ones are closed or failed, and the first to be evicted.
+# NEW flows await their first update. SPARE ones are closed or failed, and the first to be evicted.
 NEW, SPARE, RUNNING = range(3)
 WHEELS = 3
 SPOKES = 512
@@ -73,7 +73,7 @@ def set_timer(state: Record, links: np.ndarray, flow: Record, wheel: int, due: i
     flow["wheel"], flow["due"] = wheel, due
     state["earliest"][wheel] = min(state["earliest"][wheel], due) if state["timers"][wheel] else due
     state["timers"][wheel] += 1
-    head, row = wheel * SPOKES + due % SPOKES, _HEADS + flow["slot"]
+    head, row = wheel * SPOKES + due % SPOKES, _HEADS + flow["handle"]
     tail = links[head, _BEFORE]
     links[row, _BEFORE], links[row, _AFTER] = tail, head
     links[tail, _AFTER] = links[head, _BEFORE] = row
@@ -81,7 +81,7 @@ def set_timer(state: Record, links: np.ndarray, flow: Record, wheel: int, due: i
 
 @inlined
 def cancel_timer(state: Record, links: np.ndarray, flow: Record) -> None:
-    before, after = links[_HEADS + flow["slot"], _BEFORE], links[_HEADS + flow["slot"], _AFTER]
+    before, after = links[_HEADS + flow["handle"], _BEFORE], links[_HEADS + flow["handle"], _AFTER]
     links[before, _AFTER], links[after, _BEFORE] = after, before
     state["timers"][flow["wheel"]] -= 1
 

@@ -1,4 +1,4 @@
-"""When a flow is looked at, and when it ends."""
+"""When a flow gives an update, and when it ends."""
 
 from typing import NamedTuple
 
@@ -21,18 +21,15 @@ from ids_daemon.flows.clock import (
     soonest,
     tick_at_or_after,
 )
-from ids_daemon.flows.record import (
+from ids_daemon.flows.record import FLOW_LINES, REPORTED, REPORTED_UNEXCUSED, RETIRED, is_open, is_waiting
+from ids_daemon.flows.update import (
     CHANGED,
     CLOSED,
     EVICTED,
     FINAL,
     FIRST,
-    FLOW_LINES,
-    IN_WINDOWS,
-    JOINS_WINDOWS,
-    LOOKED,
+    FIRST_UNEXCUSED,
     OPEN,
-    RETIRED,
     SAW_SYN,
     SAW_SYN_ACK,
     SHUTDOWN,
@@ -40,18 +37,16 @@ from ids_daemon.flows.record import (
     established,
     failed,
     is_excused,
-    is_open,
-    is_waiting,
     total_packets,
 )
 from ids_daemon.jit import inlined, subroutine
 from ids_daemon.memory import prefetch
 
 FIRST_UPDATE_TICKS = 3
-"""The first look comes after 0.5 to 0.75 s: late enough for an answer, early enough to alert within 2 s."""
+"""The first update comes after 0.5 to 0.75 s: late enough for an answer, early enough to alert within 2 s."""
 _LAST_ACK_TICKS = 2
 _SHORTEST_WAIT, _LONGEST_WAIT = SECOND, 30 * SECOND
-_BURST = 128  # This many packets bring the next look forward.
+_BURST = 128  # This many packets bring the next update forward.
 
 COUNTERS = ("flows", "payload_bytes", "evictions", "duplicates", "out_of_order")
 STATE = np.dtype(
@@ -60,7 +55,7 @@ STATE = np.dtype(
         *TIMER_FIELDS,
         *((name, "i8") for name in COUNTERS),
         *((name, "i8") for name in ("idle_timeout", "tcp_idle_timeout", "closed_timeout", "active_timeout")),
-        *((name, "i8") for name in ("separate_vlans", "drop_duplicates", "open_flows", "looks", "position")),
+        *((name, "i8") for name in ("separate_vlans", "drop_duplicates", "open_flows", "updates", "position")),
         ("seed", "u8"),
     ],
     align=True,
@@ -70,11 +65,19 @@ STATE = np.dtype(
 class Table(NamedTuple):
     state: np.ndarray
     flows: np.ndarray
+    """By slot. A flow's slot is its `handle`."""
     cells: np.ndarray
+    """The hash index."""
     links: np.ndarray
+    """The timers."""
     free_slots: np.ndarray
     """A stack whose top is at `open_flows`."""
     updates: np.ndarray
+    positions: np.ndarray
+    """For each update: how many records of the step came before it."""
+    observed: np.ndarray
+    observed_of_updates: np.ndarray
+    """These two view the OBSERVED part of `flows` and of `updates`, so that one assignment copies it."""
     recent_packets: np.ndarray
 
 
@@ -87,36 +90,36 @@ def idle_limit(state: Record, flow: Record) -> int:
 
 @inlined
 def retire(table: Table, flow: Record) -> None:
-    """Let no more packets join the flow. It keeps its slot until its final look."""
-    if not flow["state"] & RETIRED:
-        index.remove(table.cells, flow["hash"], flow["slot"])
-        flow["state"] |= RETIRED
+    """Let no more packets join the flow. It keeps its slot until its final update."""
+    if not flow["stage"] & RETIRED:
+        index.remove(table.cells, flow["hash"], flow["handle"])
+        flow["stage"] |= RETIRED
 
 
 @subroutine
-def make_way(table: Table, flow: Record) -> None:
+def end_replaced(table: Table, flow: Record) -> None:
     """End a flow whose addresses and ports a new one takes over."""
     retire(table, flow)
-    if flow["wheel"] != NEW:  # First looks stay in the order of arrival.
+    if flow["wheel"] != NEW:  # First updates stay in the order of arrival.
         _move_timer(table, flow, SPARE, 0)
 
 
 @subroutine
 def wake(table: Table, flow: Record, closing: bool) -> None:
-    """Bring a flow's next look forward: it has closed, broken its silence or sent a burst."""
+    """Bring a flow's next update forward: it has closed, broken its silence or sent a burst."""
     if flow["wheel"] == NEW:
         return
-    if total_packets(flow) - flow["looked_packets"][0] - flow["looked_packets"][1] >= _BURST:
+    if total_packets(flow) - flow["reported_packets"][0] - flow["reported_packets"][1] >= _BURST:
         due, flow["wake_at"] = 0, NEVER
     else:
         due = table.state[0]["tick"] + _LAST_ACK_TICKS if closing else _next_update(flow)
-        flow["wake_at"] = flow["looked_packets"][0] + flow["looked_packets"][1] + _BURST
+        flow["wake_at"] = flow["reported_packets"][0] + flow["reported_packets"][1] + _BURST
     _move_timer(table, flow, _wheel_for(flow), min(due, flow["due"]))
 
 
 @subroutine
 def run_timers(table: Table, until: int) -> bool:
-    """Handle all that is due up to this tick. Returns False if the looks must be collected first."""
+    """Handle all that is due up to this tick. Returns False if the updates must be collected first."""
     state = table.state[0]
     while True:
         wheel, tick = _first_due(state, table.links)
@@ -126,7 +129,7 @@ def run_timers(table: Table, until: int) -> bool:
         state["tick"] = tick - 1
         slot, due = soonest(state, table.links, wheel)
         while due == tick:
-            if state["looks"] == len(table.updates):
+            if state["updates"] == len(table.updates):
                 return False
             _fetch_followers(table, slot)
             _fire(table, table.flows[slot], tick)
@@ -145,11 +148,11 @@ def evict(table: Table) -> None:
 
 @subroutine
 def finish_all(table: Table) -> bool:
-    """Returns False if the looks must be collected first."""
+    """Returns False if the updates must be collected first."""
     state = table.state[0]
     for wheel in range(WHEELS):
         while state["timers"][wheel]:
-            if state["looks"] == len(table.updates):
+            if state["updates"] == len(table.updates):
                 return False
             _finish_early(table, wheel, SHUTDOWN)
     return True
@@ -167,7 +170,7 @@ def _first_due(state: Record, links: np.ndarray) -> tuple[int, int]:
 
 @inlined
 def _fetch_followers(table: Table, slot: int) -> None:
-    """Fetch the flow that is due four after this one, and the cell of the index for the one two after."""
+    """Prefetch what the next timers need: the flow that is due four after this one, and an index cell two after."""
     second = follower(table.links, follower(table.links, slot))
     prefetch(table.flows, follower(table.links, follower(table.links, second)), FLOW_LINES)
     if second >= 0:
@@ -178,7 +181,7 @@ def _fetch_followers(table: Table, slot: int) -> None:
 def _finish_early(table: Table, wheel: int, reason: int) -> None:
     state = table.state[0]
     flow = table.flows[soonest(state, table.links, wheel)[0]]
-    _fetch_followers(table, flow["slot"])
+    _fetch_followers(table, flow["handle"])
     cancel_timer(state, table.links, flow)
     # A connection that the sensor stops following is not thereby closed, so it is scored as it stands.
     _emit_update(table, flow, state["clock"], FINAL | reason)
@@ -189,7 +192,7 @@ def _fire(table: Table, flow: Record, tick: int) -> None:
     state, now = table.state[0], tick * TICK_LENGTH
     cancel_timer(state, table.links, flow)
     expiry = flow["last"] + idle_limit(state, flow)
-    if now >= expiry or flow["state"] & RETIRED:
+    if now >= expiry or flow["stage"] & RETIRED:
         retire(table, flow)
         _emit_update(table, flow, now, FINAL)
         return
@@ -206,13 +209,13 @@ def _fire(table: Table, flow: Record, tick: int) -> None:
 @inlined
 def _has_news(flow: Record) -> bool:
     # Staying open is news too: it is all that a slow denial of service does.
-    return total_packets(flow) > flow["looked_packets"][0] + flow["looked_packets"][1] or is_open(flow)
+    return total_packets(flow) > flow["reported_packets"][0] + flow["reported_packets"][1] or is_open(flow)
 
 
 @inlined
 def _next_update(flow: Record) -> int:
-    wait = 2 * (flow["looked_at"] - flow["start"])
-    return tick_at_or_after(flow["looked_at"] + min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
+    wait = 2 * (flow["reported_at"] - flow["start"])
+    return tick_at_or_after(flow["reported_at"] + min(max(wait, _SHORTEST_WAIT), _LONGEST_WAIT))
 
 
 @inlined
@@ -229,34 +232,33 @@ def _move_timer(table: Table, flow: Record, wheel: int, due: int) -> None:
 @subroutine
 def _emit_update(table: Table, flow: Record, now: int, event: int) -> None:
     state = table.state[0]
-    if not flow["state"] & LOOKED:
+    if not flow["stage"] & REPORTED:
         event |= FIRST
-        # An unasked SYN-ACK is its sender's doing: that is how reflection looks.
+        # A SYN-ACK that nobody asked for is its sender's doing: that is how reflection looks.
         unasked = flow["state"] & (SAW_SYN | SAW_SYN_ACK) == SAW_SYN_ACK and not established(flow)
-        flow["actor"] = 1 - flow["client"] if unasked else flow["client"]
-    if not flow["state"] & IN_WINDOWS and not is_excused(flow):
-        event |= JOINS_WINDOWS
-        flow["state"] |= IN_WINDOWS
+        flow["originator"] = 1 - flow["client"] if unasked else flow["client"]
+    if not flow["stage"] & REPORTED_UNEXCUSED and not is_excused(flow):
+        event |= FIRST_UNEXCUSED
+        flow["stage"] |= REPORTED_UNEXCUSED
     if _has_news(flow):
         event |= CHANGED
-    standing = (OPEN if is_open(flow) else 0) | (WAITING if is_waiting(flow) else 0)
-    flow["state"] = flow["state"] & ~(OPEN | WAITING) | standing | LOOKED
+    flow["stage"] |= REPORTED
+    flow["state"] = flow["state"] & ~(OPEN | WAITING) | OPEN * is_open(flow) | WAITING * is_waiting(flow)
 
-    table.updates[state["looks"]] = flow
-    update = table.updates[state["looks"]]
-    update["event"], update["due"], update["seen"], update["position"] = (
-        event,
-        state["tick"] + 1,
-        now,
-        state["position"],
-    )
-    state["looks"] += 1
+    number = state["updates"]
+    state["updates"] += 1
+    table.observed_of_updates[number], table.positions[number] = table.observed[flow["handle"]], state["position"]
+    update = table.updates[number]
+    update["event"], update["tick"], update["time"] = event, state["tick"] + 1, now
+    update["interval"], flow["reported_at"] = now - flow["reported_at"], now
+    update["new_turns"], flow["reported_turns"] = flow["turns"] - flow["reported_turns"], flow["turns"]
+    update["previous_state"], flow["reported_state"] = flow["reported_state"], flow["state"]
+    for side in range(2):
+        update["new_packets"][side] = flow["packets"][side] - flow["reported_packets"][side]
+        update["new_payload"][side] = flow["payload"][side] - flow["reported_payload"][side]
+        flow["reported_packets"][side], flow["reported_payload"][side] = flow["packets"][side], flow["payload"][side]
 
     if event & FINAL:
         retire(table, flow)
         state["open_flows"] -= 1
-        table.free_slots[state["open_flows"]] = flow["slot"]
-        return
-    flow["looked_at"], flow["looked_turns"], flow["looked_state"] = now, flow["turns"], flow["state"]
-    for side in range(2):
-        flow["looked_packets"][side], flow["looked_payload"][side] = flow["packets"][side], flow["payload"][side]
+        table.free_slots[state["open_flows"]] = flow["handle"]

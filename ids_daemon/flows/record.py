@@ -1,147 +1,93 @@
-"""The flow record, and what can be read from it.
-
-Side 0 sent the first packet. Times are the engine's, in microseconds; adding `shift` gives the capture's own.
-A *look* is a copy of a record that the table hands on, while the flow runs or when it ends.
-"""
+"""The flow table's record of a flow, and what one packet does to it."""
 
 import numpy as np
 
-from ids_daemon.decode.records import FIN, TCP, Record
+from ids_daemon.decode.records import (
+    ACK,
+    CARRIER,
+    FIN,
+    LATER_FRAGMENT,
+    RST,
+    SECOND,
+    SYN,
+    TCP,
+    UNVERIFIED,
+    URG,
+    WRONG_FRAGMENT,
+    Record,
+)
+from ids_daemon.flows.update import (
+    CLOSED,
+    FORGEABLE,
+    NOBODY,
+    OBSERVED,
+    PROVEN,
+    SAW_SYN,
+    SAW_SYN_ACK,
+    TALKED,
+    UNREACHABLE,
+    ZERO_WINDOW,
+    established,
+    fields_of,
+    is_closing,
+    talked,
+)
 from ids_daemon.jit import inlined
 from ids_daemon.memory import LINE
 
+# What has been observed, between two groups of the table's own bookkeeping. Packets need the first group.
 FLOW = np.dtype(
     [
-        ("address", "u8", (2, 2)),
-        ("port", "u2", 2),
-        ("zone", "u4"),
-        ("protocol", "u1"),
-        ("client", "u1"),  # The side that sent the SYN, or else spoke first.
-        ("flags", "u1", 2),  # Every TCP flag that each side has sent.
-        ("state", "u4"),
-        ("start", "i8"),
-        ("last", "i8"),
-        ("packets", "i8", 2),
-        ("payload", "i8", 2),
-        ("wire_bytes", "i8", 2),
-        ("wake_at", "i8"),  # The packet count at which the next look moves forward.
-        ("data_time", "i8"),
-        ("smallest", "i4", 2),  # Of the packets with a payload.
-        ("largest", "i4", 2),
-        ("data_packets", "u4", 2),
-        ("turns", "u4"),  # Times that the other side took over sending data.
-        ("stalls", "u4"),  # Answers that the server took a second or more to begin.
-        ("last_large_turn", "u4"),  # The latest turn in which the server sent a large packet.
-        ("repeats", "u4"),  # Small answers of the same size as one of the two before.
-        ("answer_sizes", "u2", 2),
+        ("wake_at", "i8"),  # The packet count at which the next update is brought forward.
+        ("data_time", "i8"),  # Of the latest payload.
         ("first_seq", "u4", 2),
-        ("speaker", "i1"),  # The side that sent data last, or NOBODY.
-        ("first_speaker", "i1"),
-        ("closer", "i1"),  # The side that first sent FIN or RST.
-        ("resetter", "i1"),  # The side that sent RST before both had sent FIN.
-        ("actor", "u1"),  # The side that is held responsible: the client, unless it never asked for anything.
-        ("first_flags", "u1"),
-        ("traits", "u1"),  # Of any packet from side 0.
-        ("icmp_code", "u1"),
-        ("urgent", "u1"),
-        ("wrong_fragments", "u1"),
-        ("vlan", "u2"),
-        ("interface", "u2"),
-        ("wheel", "u1"),
-        ("event", "u1"),
-        ("looked_at", "i8"),  # These hold what the previous look saw.
-        ("looked_packets", "i8", 2),
-        ("looked_payload", "i8", 2),
-        ("looked_turns", "u4"),
-        ("looked_state", "u4"),
-        ("earlier_time", "i8"),  # How long the conversation had run when the active timeout began this flow.
-        ("shift", "i8"),
-        ("serial", "i8"),  # Flows are numbered from 1.
-        ("due", "i8"),  # The tick of the next timer. In a look: the tick that the look belongs to.
-        ("seen", "i8"),  # In a look: its time.
+        ("answer_sizes", "u2", 2),  # Of the server's latest two answers.
         ("hash", "u4"),
-        ("slot", "i4"),
-        ("position", "i4"),  # In a look: how many records of the batch came before it.
-        ("excused", "i8"),  # Packets that are no attack by their sender: see `is_excused`.
+        *fields_of(OBSERVED),
+        ("due", "i8"),  # The tick of its timer.
+        ("reported_at", "i8"),  # These hold what the previous update said.
+        ("reported_packets", "i8", 2),
+        ("reported_payload", "i8", 2),
+        ("reported_turns", "u4"),
+        ("reported_state", "u2"),
+        ("wheel", "u1"),
+        ("stage", "u1"),  # The bits below.
         ("errors", "u4", 2),  # How many ICMP errors each side's packets have excused.
+        ("padding", "i8", 2),  # To whole cache lines.
     ],
     align=True,
 )
 FLOW_LINES = FLOW.itemsize // LINE
 PACKET_LINES = 3
-"""A packet touches only the fields in so many cache lines at the start of the record."""
-
-NOBODY = -1
+"""An ordinary packet touches only so many cache lines at the start of the record."""
 
 (
-    TALKED,  # Side 0 sent a TCP packet without SYN or RST. The next bit is for side 1.
-    _TALKED_BY_SIDE_1,
-    SAW_SYN,
-    SAW_SYN_ACK,
-    PROVEN,  # The client acknowledged the server's random sequence number, so its address is not forged.
-    CLOSED,
-    ZERO_WINDOW,  # The client's latest packet refused more data.
-    UNREACHABLE,  # An ICMP error quoted this flow.
-    FORGEABLE,  # A packet came out of a stranger's tunnel, so a handshake proves nothing.
+    REPORTED,  # It has had an update.
+    REPORTED_UNEXCUSED,
     RETIRED,  # No more packets can join.
-    LOOKED,
-    IN_WINDOWS,
-    OPEN,  # These two are as of the latest look.
-    WAITING,
-) = (1 << bit for bit in range(14))
+) = (1 << bit for bit in range(3))
 
-# Why a look was taken. CHANGED: there is something new to score.
-# JOINS_WINDOWS marks the first look at which the flow is not excused.
-FIRST, CHANGED, FINAL, EVICTED, SHUTDOWN, JOINS_WINDOWS = (1 << bit for bit in range(6))
+_STALL_TIME = SECOND
+_LARGE_PAYLOAD = 256
+_MOST_PACKETS_AWAITING_ERROR = 1_000
 
 
 @inlined
-def total_packets(flow: Record) -> int:
-    return flow["packets"][0] + flow["packets"][1]
-
-
-@inlined
-def is_excused(flow: Record) -> bool:
-    """Whether most packets are ICMP errors about real packets, or carry a mirror's traffic. Such a flow is not scored.
-
-    It takes a majority, so that one excused packet cannot cover a flood in the same flow.
-    """
-    return 2 * flow["excused"] > total_packets(flow)
-
-
-@inlined
-def is_proven(flow: Record) -> bool:
-    """Whether the client's address cannot have been forged."""
-    return flow["state"] & (PROVEN | FORGEABLE) == PROVEN
-
-
-@inlined
-def talked(flow: Record, side: int) -> bool:
-    return flow["state"] & (TALKED << side) != 0
-
-
-@inlined
-def established(flow: Record) -> bool:
-    """Whether this is a TCP connection that both ends took part in, as far as the link shows."""
-    if flow["state"] & SAW_SYN:
-        return talked(flow, flow["client"])
-    if flow["state"] & SAW_SYN_ACK:
-        return talked(flow, 0) or talked(flow, 1)
-    return talked(flow, 0) and talked(flow, 1)
-
-
-@inlined
-def failed(flow: Record) -> bool:
-    """Whether the flow went unanswered, was refused, or was left half open."""
-    if flow["protocol"] == TCP:
-        return not established(flow)
-    return flow["packets"][1] == 0
+def begin(flow: Record, packet: Record, now: int) -> None:
+    """Set up a zeroed record for a flow's first packet."""
+    for side in range(2):
+        flow["address"][side, 0], flow["address"][side, 1] = packet["address"][side, 0], packet["address"][side, 1]
+        flow["port"][side] = packet["port"][side]
+    flow["zone"], flow["protocol"], flow["vlan"] = packet["zone"], packet["protocol"], packet["vlan"]
+    flow["interface"], flow["icmp_code"] = packet["interface"], packet["icmp_code"]
+    flow["start"] = flow["last"] = flow["reported_at"] = now
+    flow["speaker"] = flow["first_speaker"] = flow["closer"] = flow["resetter"] = NOBODY
+    flow["first_flags"] = packet["flags"]
 
 
 @inlined
 def is_open(flow: Record) -> bool:
-    ending = flow["state"] & (CLOSED | RETIRED) or (flow["flags"][0] | flow["flags"][1]) & FIN
-    return established(flow) and not ending
+    return established(flow) and not (is_closing(flow) or flow["stage"] & RETIRED)
 
 
 @inlined
@@ -153,10 +99,121 @@ def is_waiting(flow: Record) -> bool:
 
 
 @inlined
-def new_packets(update: Record, side: int) -> int:
-    return update["packets"][side] - update["looked_packets"][side]
+def starts_new_connection(flow: Record, packet: Record, side: int, now: int) -> bool:
+    """Whether this is a SYN that reuses the ports of an earlier connection."""
+    if packet["flags"] & (SYN | ACK | RST) != SYN:
+        return False
+    if not flow["state"] & SAW_SYN:
+        # A SYN that was stored late, or sent in fragments, still belongs to its connection.
+        answered = flow["state"] & (SAW_SYN_ACK | CLOSED) == SAW_SYN_ACK
+        awaited = (answered or flow["traits"] & LATER_FRAGMENT != 0) and now - flow["start"] < SECOND
+        return now > flow["start"] and not awaited
+    return flow["state"] & CLOSED != 0 or (established(flow) and packet["seq"] != flow["first_seq"][side])
 
 
 @inlined
-def new_payload(update: Record, side: int) -> int:
-    return update["payload"][side] - update["looked_payload"][side]
+def add_packet(flow: Record, packet: Record, side: int, now: int) -> None:
+    flow["packets"][side] += 1
+    flow["wire_bytes"][side] += packet["wire_bytes"]
+    flow["last"] = max(flow["last"], now)
+    if now < flow["start"]:  # A question that was stored after its answer.
+        flow["start"] = now
+        if not (flow["state"] & (SAW_SYN | SAW_SYN_ACK) or flow["stage"] & REPORTED or flow["earlier_time"]):
+            flow["client"] = side
+    if packet["traits"]:
+        if side == 0:
+            flow["traits"] |= packet["traits"]
+        if packet["traits"] & UNVERIFIED:
+            flow["state"] |= FORGEABLE
+        flow["excused"] += packet["traits"] & CARRIER != 0
+        if packet["traits"] & WRONG_FRAGMENT and flow["wrong_fragments"] < 255:
+            flow["wrong_fragments"] += 1
+    if packet["protocol"] == TCP and not packet["traits"] & LATER_FRAGMENT:
+        _follow_tcp(flow, packet, side)
+    if packet["payload"]:
+        _add_payload(flow, packet["payload"], side, now)
+
+
+@inlined
+def note_icmp_error(flow: Record, side: int, error: Record) -> bool:
+    """Take in an error that quotes this side's packet. Returns whether that packet excuses the error.
+
+    An error goes to the packet's sender, and a packet excuses two at most: a mirror may double an error.
+    """
+    flow["state"] |= UNREACHABLE
+    sender, receiver = flow["address"][side], error["address"][1]
+    earned = 2 * flow["packets"][side]
+    unused = min((earned - flow["errors"][side]) & 0xFFFFFFFF, 2 * _MOST_PACKETS_AWAITING_ERROR)
+    if not unused or sender[0] != receiver[0] or sender[1] != receiver[1]:
+        return False
+    flow["errors"][side] = earned - unused + 1
+    return True
+
+
+@inlined
+def _follow_tcp(flow: Record, packet: Record, side: int) -> None:
+    flags = packet["flags"]
+    flow["flags"][side] |= flags
+    if flags & (SYN | RST) == 0:
+        flow["state"] |= TALKED << side
+        if side == flow["client"]:
+            flow["state"] = flow["state"] & ~ZERO_WINDOW | (0 if packet["window"] else ZERO_WINDOW)
+            if flow["state"] & SAW_SYN_ACK and np.uint32(packet["ack"] - 1) == flow["first_seq"][1 - side]:
+                flow["state"] |= PROVEN if flags & ACK else 0
+    elif flags & RST == 0:
+        _follow_opening(flow, packet, side)
+    if flags & (FIN | RST | URG):
+        _follow_ending(flow, flags, side)
+
+
+@inlined
+def _follow_opening(flow: Record, packet: Record, side: int) -> None:
+    flow["first_seq"][side] = packet["seq"]
+    if not packet["flags"] & ACK:
+        if not flow["state"] & SAW_SYN:
+            flow["client"] = side
+        flow["state"] |= SAW_SYN
+        return
+    if not flow["state"] & (SAW_SYN | SAW_SYN_ACK) and not talked(flow, side):
+        flow["client"] = 1 - side
+    if side != flow["client"]:
+        flow["state"] |= SAW_SYN_ACK
+
+
+@inlined
+def _follow_ending(flow: Record, flags: int, side: int) -> None:
+    if flags & URG and flow["urgent"] < 255:
+        flow["urgent"] += 1
+    if flags & (FIN | RST) and flow["closer"] == NOBODY:
+        flow["closer"] = side
+    if flags & RST and not flow["state"] & CLOSED:
+        flow["resetter"] = side
+    if flags & RST or flow["flags"][0] & flow["flags"][1] & FIN:
+        flow["state"] |= CLOSED
+
+
+@inlined
+def _add_payload(flow: Record, size: int, side: int, now: int) -> None:
+    flow["payload"][side] += size
+    flow["smallest"][side] = min(flow["smallest"][side], size) if flow["data_packets"][side] else size
+    flow["largest"][side] = max(flow["largest"][side], size)
+    flow["data_packets"][side] += 1
+    if flow["protocol"] == TCP and size == 1 and flow["speaker"] == 1 - side:
+        return  # A keep-alive probe is no turn in the conversation.
+    if flow["speaker"] == NOBODY:
+        flow["first_speaker"] = side
+    elif flow["speaker"] != side:
+        flow["turns"] += 1
+        if side != flow["client"]:
+            _note_answer(flow, size, now)
+    if size >= _LARGE_PAYLOAD and side != flow["client"]:
+        flow["last_large_turn"] = flow["turns"]
+    flow["speaker"], flow["data_time"] = side, now
+
+
+@inlined
+def _note_answer(flow: Record, size: int, now: int) -> None:
+    earlier = flow["answer_sizes"]
+    flow["stalls"] += now - flow["data_time"] >= _STALL_TIME
+    flow["repeats"] += (size < _LARGE_PAYLOAD) & ((size == earlier[0]) | (size == earlier[1]))
+    earlier[0], earlier[1] = earlier[1], min(size, _LARGE_PAYLOAD)

@@ -1,4 +1,4 @@
-"""The bounded two-way flow table: packets in, looks at flows out."""
+"""The bounded two-way flow table: packets in, flow updates out."""
 
 import secrets
 from collections.abc import Iterator
@@ -10,21 +10,29 @@ from ids_daemon.config import FlowSettings
 from ids_daemon.decode.records import END, PACKET, QUOTE, REAL, SECOND, TICK, Record
 from ids_daemon.flows import index
 from ids_daemon.flows.clock import JUMP, NEVER, NEW, TICK_LENGTH, new_links, reconcile, set_timer
-from ids_daemon.flows.conversation import add_packet, begin, note_icmp_error, starts_new_connection
 from ids_daemon.flows.duplicates import is_duplicate, new_recent_packets
 from ids_daemon.flows.lifecycle import (
     COUNTERS,
     FIRST_UPDATE_TICKS,
     STATE,
     Table,
+    end_replaced,
     evict,
     finish_all,
     idle_limit,
-    make_way,
     run_timers,
     wake,
 )
-from ids_daemon.flows.record import CLOSED, FLOW, FLOW_LINES, PACKET_LINES, total_packets
+from ids_daemon.flows.record import (
+    FLOW,
+    FLOW_LINES,
+    PACKET_LINES,
+    add_packet,
+    begin,
+    note_icmp_error,
+    starts_new_connection,
+)
+from ids_daemon.flows.update import CLOSED, FLOW_UPDATE, OBSERVED, total_packets
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.memory import aligned_zeros, prefetch
 
@@ -35,24 +43,30 @@ TIMEOUTS = ("idle_timeout", "tcp_idle_timeout", "closed_timeout", "active_timeou
 
 
 class Step(NamedTuple):
-    """A run of packets and the looks taken among them. The arrays are valid until the next step."""
+    """A run of packets and the updates made among them. The arrays are valid until the next step."""
 
     packets: np.ndarray
     places: np.ndarray
-    """For each record, twice its flow's slot plus its side; -1 if it joined no flow."""
+    """For each record, twice its flow's handle plus its side; -1 if it joined no flow."""
     updates: np.ndarray
+    positions: np.ndarray
+    """For each update: how many of the records came before it."""
 
 
 class FlowTable:
     def __init__(self, settings: FlowSettings, seed: int | None = None) -> None:
         self.capacity = settings.capacity
+        flows, updates = aligned_zeros((self.capacity,), FLOW), aligned_zeros((UPDATES_PER_STEP,), FLOW_UPDATE)
         self._table = Table(
             state=np.zeros(1, STATE),
-            flows=aligned_zeros((self.capacity,), FLOW),
+            flows=flows,
             cells=index.new_index(self.capacity),
             links=new_links(self.capacity),
             free_slots=np.arange(self.capacity, dtype=np.int32),
-            updates=aligned_zeros((UPDATES_PER_STEP,), FLOW),
+            updates=updates,
+            positions=np.zeros(UPDATES_PER_STEP, np.int32),
+            observed=_observed_part(flows),
+            observed_of_updates=_observed_part(updates),
             recent_packets=new_recent_packets(),
         )
         self.state = self._table.state[0]
@@ -73,7 +87,8 @@ class FlowTable:
         places = np.empty(len(packets), np.int32)
         while len(packets):
             used, status = _track(self._table, packets, places)
-            yield Step(packets[:used], places[:used], self._table.updates[: self.state["looks"]])
+            count = self.state["updates"]
+            yield Step(packets[:used], places[:used], self._table.updates[:count], self._table.positions[:count])
             if status == _NEEDS_NEXT_PACKET:
                 self._held = packets[used:].copy()
                 return
@@ -81,7 +96,7 @@ class FlowTable:
 
     @property
     def tick(self) -> int:
-        """The latest tick whose looks have all been handed on."""
+        """The latest tick whose updates have all been handed on."""
         return int(self.state["tick"])
 
     @property
@@ -97,13 +112,18 @@ class FlowTable:
         return {name: int(self.state[name]) for name in (*COUNTERS, "wild_timestamps", "clock_steps", "open_flows")}
 
 
+def _observed_part(records: np.ndarray) -> np.ndarray:
+    offset = records["address"].ctypes.data - records.ctypes.data
+    return np.ndarray(records.shape, OBSERVED, records.data, offset, records.strides)
+
+
 @kernel
 def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, int]:
     state, flows, cells = table.state[0], table.flows, table.cells
-    state["looks"] = 0
-    excused_error = False
+    state["updates"] = 0
+    excused_error = False  # Set by a QUOTE, for the ICMP error that follows it.
     for position in range(-2 * _AHEAD, len(packets)):
-        _look_ahead(table, packets, places, position)
+        _prefetch_ahead(table, packets, places, position)  # `places` holds a packet's hash until its turn.
         if position < 0:
             continue
         packet, kind, hashed = packets[position], packets[position]["kind"], places[position]
@@ -120,7 +140,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         now = packet["time"] - state["shift"]
         if now >= (state["tick"] + 1) * TICK_LENGTH and not run_timers(table, now // TICK_LENGTH):
             return position, _UPDATES_FULL
-        if state["looks"] == len(table.updates) and not excused_error:  # A new flow may evict one.
+        if state["updates"] == len(table.updates) and not excused_error:  # A new flow may evict one.
             return position, _UPDATES_FULL
         if now >= state["clock"]:
             state["clock"] = now
@@ -156,7 +176,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
 
 
 @inlined
-def _look_ahead(table: Table, packets: np.ndarray, hashes: np.ndarray, position: int) -> None:
+def _prefetch_ahead(table: Table, packets: np.ndarray, hashes: np.ndarray, position: int) -> None:
     """Hash a coming packet and fetch its cell of the index, and fetch the flow of a nearer one."""
     far, near, mask = np.uint64(position + 2 * _AHEAD), np.uint64(position + _AHEAD), len(table.cells) - 1
     if far < np.uint64(len(packets)):
@@ -183,7 +203,7 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
         goes_on = now - earlier["last"] < idle_limit(state, earlier) and not earlier["state"] & CLOSED
         if goes_on and not starts_new_connection(earlier, packet, earlier_side, now):
             client, earlier_time = earlier["client"] ^ earlier_side, earlier["earlier_time"] + now - earlier["start"]
-        make_way(table, earlier)
+        end_replaced(table, earlier)
     if state["open_flows"] == len(table.flows):
         evict(table)
     slot = table.free_slots[state["open_flows"]]
@@ -194,8 +214,8 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
     table.flows[slot] = _BLANK[0]
     flow = table.flows[slot]
     begin(flow, packet, now)
-    flow["client"], flow["slot"], flow["hash"], flow["serial"] = client, slot, hashed, state["flows"]
-    flow["shift"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
+    flow["client"], flow["handle"], flow["hash"], flow["flow_id"] = client, slot, hashed, state["flows"]
+    flow["clock_offset"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
     index.insert(table.cells, hashed, slot)
     set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_UPDATE_TICKS)
     return slot

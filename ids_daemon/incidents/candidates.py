@@ -1,128 +1,110 @@
-"""The tracker's tables. A case is the evidence against one attacker, victim or pair; once open, it is an incident."""
+"""The tables of candidates. A candidate gathers one class's findings on one subject. Once open, it is an incident."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.decode.records import Record
+from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.flows.clock import TICKS_PER_SECOND
-from ids_daemon.flows.record import FLOW
-from ids_daemon.flows.table import UPDATES_PER_STEP
-from ids_daemon.incidents.counters import MAX_PEERS, PORT_WORDS, TALLY_FIELDS, TOP_PEERS, Tallies, new_tallies
-from ids_daemon.incidents.flow_summary import REMEMBERED, SIGHTING
+from ids_daemon.flows.update import FLOW_UPDATE
+from ids_daemon.incidents.counters import COUNTER_FIELDS, CounterTables, new_counter_tables
+from ids_daemon.incidents.flow_summary import ATTACKER, FLOW_SUMMARY, RECENT_FLOWS, VICTIM
 from ids_daemon.lookup import new_buckets, slots_in
-from ids_daemon.memory import sparse_zeros
-from ids_daemon.model.manifest import ClassSpec
 
-MAX_CASES = 4_096
-_GROUPINGS = ("source", "victim", "pair")
-BY_SOURCE, BY_VICTIM = range(2)
+MAX_CANDIDATES = 4_096
 OPENED, UPDATED, CLOSED = range(3)
 LATEST, PEAK = range(2)
+EVICTED = ("candidates", "incidents")
+_EVIDENCE_FACTORS = {"off": 1, "low": 4, "normal": 1, "high": 0.5}
 
+# A class's ClassSpec, as kernels read it. Times are in ticks.
 RULE = np.dtype(
-    [("grouping", "i8"), ("evidence", "f8"), ("packet_weight", "f8"), ("memory", "f8"), ("quiet", "i8"), ("hold", "i8")]
-)
-CASE = np.dtype(
     [
-        *TALLY_FIELDS,
-        *((name, "i8") for name in ("label", "first_tick", "last_tick", "seen", "shift", "flags", "next_update")),
-        *((name, "i8") for name in ("update_wait", "open_place", "status", "held_until")),
-        *((name, "f8") for name in ("evidence", "activity", "score_sum")),
-        ("look", FLOW),
+        ("peer_role", "i8"),
+        ("lane", "i8"),
+        ("evidence", "f8"),
+        ("packet_weight", "f8"),
+        ("memory", "f8"),
+        ("quiet", "i8"),
+        ("hold", "i8"),
+    ]
+)
+CANDIDATE = np.dtype(
+    [
+        *COUNTER_FIELDS,
+        ("label", "i8"),
+        ("findings", "i8"),
+        ("score_sum", "f8"),
+        ("evidence", "f8"),  # It decays with the class's memory, and opens the incident when it is high enough.
+        ("activity", "f8"),  # A decaying count of findings, by which overlapping candidates are compared.
+        ("first_tick", "i8"),
+        ("last_tick", "i8"),
+        ("next_update", "i8"),  # The tick from which an open incident reports its progress again.
+        ("update_wait", "i8"),
+        ("held_until", "i8"),  # The tick at which an incident of last resort is announced, or 0.
+        ("open_place", "i8"),  # Its place in the list of open ones.
+        ("latest", FLOW_UPDATE),  # Of its latest finding.
         ("open", "?"),
-        ("touched", "?"),
+        ("touched", "?"),  # It has had a finding in this tick.
     ],
     align=True,
 )
-EVICTED = ("candidates", "incidents")
+REPORT = np.dtype([("slot", "i8"), ("status", "i8"), ("time", "i8")])
 _STATE = np.dtype(
     [
-        *((name, "i8") for name in ("tick", "serial", "touched", "open", "next_close", "reports")),
+        *((name, "i8") for name in ("tick", "serial", "touched", "open", "next_due", "reports")),
+        ("row", "i8"),  # These two say how far the present step has been taken in.
+        ("finding", "i8"),
         ("evictions", "i8", len(EVICTED)),
     ]
 )
 
 
-class Tracker(NamedTuple):
+class Tables(NamedTuple):
     state: np.ndarray
     rules: np.ndarray
+    """By label."""
     buckets: np.ndarray
-    cases: np.ndarray
+    """From a class and subject to a slot. The next three are indexed by slot."""
+    candidates: np.ndarray
     rows: np.ndarray
-    """For each case: the features of its LATEST flagged flow, and their PEAK over all."""
-    tallies: Tallies
-    sightings: np.ndarray
-    """A ring by flow serial, and one more for a flow that is too old for the ring."""
+    """The features of the LATEST finding, and their PEAK over all."""
+    counters: CounterTables
+    summaries: np.ndarray
+    """A ring by flow id. One more place at its end is scratch space."""
     touched: np.ndarray
+    """The slots that have had a finding in this tick."""
     open: np.ndarray
     reports: np.ndarray
-    """Copies of the cases that have news, and beside them what the other tables hold for each."""
-    reported_top: np.ndarray
-    reported_rows: np.ndarray
-    reported_peers: np.ndarray
-    reported_ports: np.ndarray
+    """The incidents that have news. Describe them before the tables change again."""
 
 
-class Report(NamedTuple):
-    """All that the tracker holds of one case."""
-
-    case: Record
-    top: np.ndarray
-    rows: np.ndarray
-    peers: np.ndarray
-    ports: np.ndarray
-
-
-def reported(tracker: Tracker, number: int) -> Report:
-    tables = (
-        tracker.reports,
-        tracker.reported_top,
-        tracker.reported_rows,
-        tracker.reported_peers,
-        tracker.reported_ports,
-    )
-    return Report(*(table[number] for table in tables))
-
-
-def current(tracker: Tracker, slot: int) -> Report:
-    """The report that an open case would make of its progress now."""
-    case, tallies = tracker.cases[slot].copy(), tracker.tallies
-    case["status"] = UPDATED
-    return Report(case, tallies.top[slot], tracker.rows[slot], tallies.peers[slot], tallies.sketches[slot]["ports"])
-
-
-def rules_for(specs: Sequence[ClassSpec], evidence: Sequence[float]) -> np.ndarray:
+def rules_for(detectors: DetectorSet) -> np.ndarray:
     rules = [
         (
-            _GROUPINGS.index(spec.grouping),
-            needed,
+            VICTIM if spec.grouping == "source" else ATTACKER,
+            0 if spec.hold_seconds else owner,  # A last resort gets only flows that no other detector flags.
+            spec.evidence * _EVIDENCE_FACTORS[detectors.setup.sensitivity(spec.name)],
             spec.packet_weight,
             *(seconds * TICKS_PER_SECOND for seconds in (spec.memory_seconds, spec.quiet_seconds, spec.hold_seconds)),
         )
-        for spec, needed in zip(specs, evidence, strict=True)
+        for spec, owner in zip(detectors.classes, detectors.owners, strict=True)
     ]
     return np.array(rules, RULE)
 
 
-def new_tracker(rules: np.ndarray, flow_capacity: int, width: int) -> Tracker:
-    buckets = new_buckets(MAX_CASES)
+def new_tables(rules: np.ndarray, flow_capacity: int, width: int) -> Tables:
+    buckets = new_buckets(MAX_CANDIDATES)
     slots = slots_in(buckets)
-    most_reports = 2 * slots + 3 * UPDATES_PER_STEP
-    return Tracker(
+    return Tables(
         state=np.zeros(1, _STATE),
         rules=rules,
         buckets=buckets,
-        cases=np.zeros(slots, CASE),
+        candidates=np.zeros(slots, CANDIDATE),
         rows=np.empty((slots, 2, width), np.float32),
-        tallies=new_tallies(slots, flow_capacity),
-        sightings=np.zeros(REMEMBERED + 1, SIGHTING),
+        counters=new_counter_tables(slots, int(rules["lane"].max()) + 1, flow_capacity),
+        summaries=np.zeros(RECENT_FLOWS + 1, FLOW_SUMMARY),
         touched=np.empty(slots, np.int64),
         open=np.empty(slots, np.int64),
-        reports=np.empty(most_reports, CASE),
-        reported_top=np.empty((most_reports, TOP_PEERS), SIGHTING),
-        reported_rows=np.empty((most_reports, 2, width), np.float32),
-        reported_peers=sparse_zeros((most_reports, MAX_PEERS, 2), np.uint64),
-        reported_ports=sparse_zeros((most_reports, PORT_WORDS), np.uint64),
+        reports=np.empty(len((OPENED, UPDATED, CLOSED)) * slots, REPORT),
     )

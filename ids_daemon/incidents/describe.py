@@ -1,4 +1,4 @@
-"""From the tracker's reports to incidents."""
+"""Turning a candidate's counters into an incident: its hosts, severity, ATT&CK technique and explanation."""
 
 import hashlib
 from typing import Any
@@ -6,65 +6,67 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ids_daemon.addresses import address_of
+from ids_daemon.addresses import AddressSet, address_of
 from ids_daemon.decode.records import TCP, UDP, Record
-from ids_daemon.detectors.base import Unusual
-from ids_daemon.features.endpoints import endpoints_of
+from ids_daemon.detectors.base import Observations
+from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.features.extractor import Rows
-from ids_daemon.incidents.candidates import LATEST, PEAK, Report
+from ids_daemon.incidents.candidates import LATEST, PEAK, Tables
 from ids_daemon.incidents.counters import distinct_peers
 from ids_daemon.incidents.extent import extent_of
 from ids_daemon.incidents.flow_summary import ATTACKER, VICTIM
 from ids_daemon.incidents.incident import Incident, LeadFlow, Origin, Source, Status, Victim, explain
-from ids_daemon.incidents.judge import Judge
 from ids_daemon.incidents.suppression import corrected_label
-from ids_daemon.model.file import Model
 from ids_daemon.model.manifest import ClassSpec, class_spec
-from ids_daemon.model.site import AT_HOME, Direction
+from ids_daemon.model.site import AT_HOME, Direction, Unusual
 
 _STATUSES: tuple[Status, ...] = ("opened", "updated", "closed")
 _DIRECTIONS: dict[tuple[bool, ...], Direction] = {at_home: name for name, at_home in AT_HOME.items()}
 _SHOWN_PEERS = 5
+_SERVICE_DISCOVERY, _ACTIVE_SCANNING = "T1046", "T1595"
+_NETWORK_DOS, _OS_EXHAUSTION_FLOOD, _SERVICE_EXHAUSTION_FLOOD = "T1498", "T1499.001", "T1499.002"
 
 
 class Describer:
-    def __init__(self, model: Model, judge: Judge, names: list[str]) -> None:
-        self._model, self._judge, self._names = model, judge, names
+    def __init__(self, detectors: DetectorSet, home: AddressSet) -> None:
+        self._detectors, self._home = detectors, home
+        self._model, self._names = detectors.setup.model, detectors.setup.column_names
 
-    def describe(self, report: Report, earlier: Incident | None) -> Incident:
-        """`earlier` is this incident's previous report, whose identity it keeps."""
-        case, top, rows, peers, ports = report
-        spec = self._judge.specs[case["label"]]
-        order = np.argsort(-case["top_packets"][: case["top_used"]], kind="stable")
+    def describe(self, tables: Tables, slot: int, status: int, time: int, earlier: Incident | None) -> Incident:
+        """`time` is the engine's. `earlier` is this incident's previous report, whose id and class it keeps."""
+        candidate, rows, top = tables.candidates[slot], tables.rows[slot], tables.counters.top[slot]
+        peers, ports = tables.counters.peers[slot], tables.counters.sketches[slot]["ports"]
+        spec = self._detectors.classes[candidate["label"]]
+        order = np.argsort(-candidate["top_packets"][: candidate["top_used"]], kind="stable")
         lead = top[order[0]]
-        flow, at_home = _sample(lead), tuple(self._judge.home.contains(lead["address"]).tolist())
-        sources, victims = _endpoints(case, top, order[:_SHOWN_PEERS], flow)
-        many_victims = case["peer_party"] == VICTIM
+        flow, at_home = _lead_flow(lead), tuple(self._home.contains(lead["address"]).tolist())
+        sources, victims = _top_hosts(candidate, top, order[:_SHOWN_PEERS], flow)
+        many_victims = candidate["peer_role"] == VICTIM
         incident = Incident(
             incident_id=earlier.incident_id if earlier else _identifier(spec.name, lead),
-            status=_STATUSES[case["status"]],
-            time=int(case["seen"] + case["shift"]),
-            start=int(case["start"]),
-            last=int(case["last"]),
-            flows=int(case["flows"]),
-            packets=int(case["packets"]),
-            ports=int(case["ports"]),
+            status=_STATUSES[status],
+            time=int(time + candidate["latest"]["clock_offset"]),
+            start=int(candidate["start"]),
+            last=int(candidate["last"]),
+            flows=int(candidate["flows"]),
+            packets=int(candidate["packets"]),
+            ports=int(candidate["ports"]),
             **_classified(spec, at_home[ATTACKER]),
-            confidence=round(float(case["score_sum"] / case["flags"]), 2),
+            confidence=round(float(candidate["score_sum"] / candidate["findings"]), 2),
             direction=_DIRECTIONS[at_home],
-            origin=_origin(case, top, sources[0]),
+            origin=_origin(candidate, top, sources[0]),
             explanation="",
             model=self._model.identity,
             flow=flow,
-            payload_bytes=int(case["payload"]),
-            failed_flows=int(case["failed"]),
-            handshakes=int(case["proven"]),
-            sources=1 if many_victims else distinct_peers(case),
-            victims=distinct_peers(case) if many_victims else 1,
+            payload_bytes=int(candidate["payload"]),
+            failed_flows=int(candidate["failed"]),
+            handshakes=int(candidate["proven"]),
+            sources=1 if many_victims else distinct_peers(candidate),
+            victims=distinct_peers(candidate) if many_victims else 1,
             top_sources=sources,
             top_victims=victims,
-            extent=extent_of(case, peers, ports, flow.src_ip, flow.dest_ip),
-            unusual=self._unusual(case, rows[LATEST:PEAK]) or (earlier.unusual if earlier else []),
+            extent=extent_of(candidate, peers, ports, flow.src_ip, flow.dest_ip),
+            unusual=self._unusual(candidate, rows[LATEST:PEAK]) or (earlier.unusual if earlier else []),
             latest_row=self._by_name(rows[LATEST]),
             peak_row=self._by_name(rows[PEAK]),
         )
@@ -76,12 +78,9 @@ class Describer:
     def _by_name(self, row: np.ndarray) -> dict[str, float]:
         return {name: round(value, 3) for name, value in zip(self._names, row.tolist(), strict=True) if value}
 
-    def _unusual(self, case: Record, latest: np.ndarray) -> list[Unusual]:
-        view = case["label"] - self._judge.first_anomaly
-        if view < 0 or not self._judge.site:
-            return []
-        update = np.array([case["look"]])
-        return self._judge.site.unusual(endpoints_of(Rows(latest, update, np.zeros(1, np.int64))), latest, view)
+    def _unusual(self, candidate: Record, latest: np.ndarray) -> list[Unusual]:
+        evidence = Rows(latest, np.array([candidate["latest"]]), np.zeros(1, np.int64))
+        return self._detectors.unusual_values(int(candidate["label"]), Observations(evidence))
 
 
 def _classified(spec: ClassSpec, from_home: bool) -> dict[str, Any]:
@@ -89,24 +88,26 @@ def _classified(spec: ClassSpec, from_home: bool) -> dict[str, Any]:
     return {"label": spec.name, "category": spec.category, "attack_id": spec.attack_id, "severity": severity}
 
 
-def _endpoints(case: Record, top: np.ndarray, shown: np.ndarray, flow: LeadFlow) -> tuple[list[Source], list[Victim]]:
-    flows, packets = int(case["flows"]), int(case["packets"])
+def _top_hosts(
+    candidate: Record, top: np.ndarray, shown: np.ndarray, flow: LeadFlow
+) -> tuple[list[Source], list[Victim]]:
+    flows, packets = int(candidate["flows"]), int(candidate["packets"])
     peers = [
         Source(
-            str(address_of(top[place]["address"][case["peer_party"]])),
-            int(case["top_flows"][place]),
-            int(case["top_packets"][place]),
-            bool(case["top_proven"][place]),
+            str(address_of(top[place]["address"][candidate["peer_role"]])),
+            int(candidate["top_flows"][place]),
+            int(candidate["top_packets"][place]),
+            bool(candidate["top_proven"][place]),
         )
         for place in shown
     ]
-    if case["peer_party"] == ATTACKER:
+    if candidate["peer_role"] == ATTACKER:
         return peers, [Victim(flow.dest_ip, flows, packets)]
     victims = [Victim(peer.ip, peer.flows, peer.packets) for peer in peers]
-    return [Source(flow.src_ip, flows, packets, bool(case["proven"]))], victims
+    return [Source(flow.src_ip, flows, packets, bool(candidate["proven"]))], victims
 
 
-def _sample(lead: Record) -> LeadFlow:
+def _lead_flow(lead: Record) -> LeadFlow:
     return LeadFlow(
         src_ip=str(address_of(lead["address"][ATTACKER])),
         src_port=int(lead["port"][ATTACKER]),
@@ -121,21 +122,22 @@ def _identifier(label: str, lead: Record) -> str:
     return hashlib.sha256(facts.encode()).hexdigest()[:12]
 
 
-def _origin(case: Record, top: np.ndarray, busiest: Source) -> Origin:
+def _origin(candidate: Record, top: np.ndarray, busiest: Source) -> Origin:
     if busiest.handshake:
         return "proven"
-    peers = top[: case["top_used"]]
+    peers = top[: candidate["top_used"]]
     # Unrelated hosts that all send from one UDP port are servers that answer a forged request.
     one_service = (peers["protocol"] == UDP).all() and len(set(peers["port"][:, ATTACKER]) - {0}) == 1
-    several_sources = case["peer_party"] == ATTACKER and len(peers) > 2
-    return "reflected" if 2 * case["replies"] > case["flows"] or (several_sources and one_service) else "unproven"
-
-
-_SERVICE_DISCOVERY, _ACTIVE_SCANNING = "T1046", "T1595"
-_NETWORK_DOS, _OS_EXHAUSTION_FLOOD, _SERVICE_EXHAUSTION_FLOOD = "T1498", "T1499.001", "T1499.002"
+    several_sources = candidate["peer_role"] == ATTACKER and len(peers) > 2
+    return (
+        "reflected"
+        if 2 * candidate["replies"] > candidate["flows"] or (several_sources and one_service)
+        else "unproven"
+    )
 
 
 def technique_of(incident: Incident) -> str | None:
+    """A class names a general ATT&CK technique, which the incident's facts may refine."""
     if incident.attack_id == _SERVICE_DISCOVERY and incident.direction in ("inbound", "external"):
         return _ACTIVE_SCANNING
     if incident.attack_id == _NETWORK_DOS and incident.flow.protocol == TCP and incident.origin != "reflected":

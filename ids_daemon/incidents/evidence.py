@@ -17,7 +17,7 @@ HISTORY_BYTES = 24 << 20
 PACKETS_PER_PAIR = 128
 """Of two hosts' packets in one second, only the first are remembered, so that a download cannot flush the history."""
 _PAIRS = 1 << 16
-_LABEL = np.dtype([("time", "i8"), ("address", "u8", (2, 2)), ("port", "u2", 2), ("wire_bytes", "i4")])
+_PACKET_KEY = np.dtype([("time", "i8"), ("address", "u8", (2, 2)), ("port", "u2", 2), ("wire_bytes", "i4")])
 _ALLOWANCE = np.dtype([("second", "u4"), ("used", "u4")])
 
 
@@ -33,9 +33,9 @@ class _Collected:
 class EvidenceRecorder:
     def __init__(self, settings: EvidenceSettings) -> None:
         self._most = settings.packets
-        head = snapshot_type(settings.payload_bytes)
-        size = HISTORY_BYTES // (head.itemsize + _LABEL.itemsize)
-        self._labels, self._snapshots = np.zeros(size, _LABEL), np.zeros(size, head)
+        snapshot = snapshot_type(settings.payload_bytes)
+        size = HISTORY_BYTES // (snapshot.itemsize + _PACKET_KEY.itemsize)
+        self._keys, self._snapshots = np.zeros(size, _PACKET_KEY), np.zeros(size, snapshot)
         self._allowances = np.zeros(_PAIRS, _ALLOWANCE)
         self._remembered = 0
         self._open: dict[str, _Collected] = {}
@@ -43,13 +43,8 @@ class EvidenceRecorder:
     def remember(self, batch: Batch) -> None:
         """Call before the engine sees the batch."""
         if batch.snapshots is not None:
-            history = (self._labels, self._snapshots, self._allowances)
+            history = (self._keys, self._snapshots, self._allowances)
             self._remembered = _remember(batch.packets, batch.snapshots, *history, self._remembered)
-
-    def rehearse(self, batch: Batch) -> None:
-        """Have the kernels compiled before an incident needs them."""
-        self.remember(batch)
-        _involving(self._labels, 0, 0, _halves("::"), 0, 0, np.empty(0, np.int64))
 
     def forget(self) -> None:
         """Call between captures that have nothing to do with each other."""
@@ -62,13 +57,13 @@ class EvidenceRecorder:
         before = len(collected.records) if collected else 0
         room = self._most - self._most // 2 if incident.status == "opened" else self._most - before
         for number in self._matches(incident, collected.next_packet if collected else 0)[:room] if room else ():
-            label, head = (array[number % len(array)] for array in (self._labels, self._snapshots))
-            collected = self._open.setdefault(incident.incident_id, _Collected(int(head["link"])))
+            key, snapshot = (array[number % len(array)] for array in (self._keys, self._snapshots))
+            collected = self._open.setdefault(incident.incident_id, _Collected(int(snapshot["link"])))
             collected.next_packet = number + 1
-            if head["link"] == collected.link:  # A pcap has one link type.
-                seconds, fraction = divmod(int(label["time"]), SECOND)
-                header = struct.pack("<4I", seconds % 2**32, fraction, head["length"], label["wire_bytes"])
-                collected.records.append(header + head["bytes"][: head["length"]].tobytes())
+            if snapshot["link"] == collected.link:  # A pcap has one link type.
+                seconds, fraction = divmod(int(key["time"]), SECOND)
+                header = struct.pack("<4I", seconds % 2**32, fraction, snapshot["length"], key["wire_bytes"])
+                collected.records.append(header + snapshot["bytes"][: snapshot["length"]].tobytes())
         if incident.status == "closed":
             self._open.pop(incident.incident_id, None)
         if not collected or len(collected.records) == before:
@@ -78,18 +73,23 @@ class EvidenceRecorder:
     def _matches(self, incident: Incident, first: int) -> list[int]:
         """The numbers, in order, of the remembered packets between the incident's attackers and victims."""
         many_sources, many_victims = incident.sources > len(incident.top_sources), incident.victims > 1
-        hub = incident.flow.src_ip if many_victims else incident.flow.dest_ip
+        subject = incident.flow.src_ip if many_victims else incident.flow.dest_ip
         peers = incident.top_victims if many_victims else incident.top_sources
-        found = np.empty(len(self._labels), np.int64)
-        span = (max(first, self._remembered - len(self._labels)), self._remembered)
-        numbers = found[: _involving(self._labels, *span, _halves(hub), incident.start, incident.time, found)]
-        labels = self._labels.take(numbers, mode="wrap")
-        wanted = np.full(len(labels), many_victims and incident.victims > len(peers))
+        found = np.empty(len(self._keys), np.int64)
+        span = (max(first, self._remembered - len(self._keys)), self._remembered)
+        numbers = found[: _involving(self._keys, *span, _halves(subject), incident.start, incident.time, found)]
+        keys = self._keys.take(numbers, mode="wrap")
+        wanted = np.full(len(keys), many_victims and incident.victims > len(peers))
         for peer in peers:
-            wanted |= (labels["address"] == _halves(peer.ip)).all(axis=2).any(axis=1)
+            wanted |= (keys["address"] == _halves(peer.ip)).all(axis=2).any(axis=1)
         if many_sources:  # Too many to name, so the attacked port stands for them.
-            wanted |= (labels["port"] == incident.flow.dest_port).any(axis=1)
+            wanted |= (keys["port"] == incident.flow.dest_port).any(axis=1)
         return numbers[wanted][: self._most].tolist()
+
+
+def rehearse_evidence() -> None:
+    """Have the search compiled before an incident needs it."""
+    _involving(np.zeros(1, _PACKET_KEY), 0, 0, _halves("::"), 0, 0, np.empty(0, np.int64))
 
 
 def _halves(address: str) -> np.ndarray:
@@ -100,7 +100,7 @@ def _halves(address: str) -> np.ndarray:
 def _remember(
     packets: np.ndarray,
     snapshots: np.ndarray,
-    labels: np.ndarray,
+    keys: np.ndarray,
     kept_snapshots: np.ndarray,
     allowances: np.ndarray,
     remembered: int,
@@ -114,26 +114,26 @@ def _remember(
         if packet["kind"] != REAL or allowance["used"] >= PACKETS_PER_PAIR:
             continue
         allowance["used"] += 1
-        place = remembered % len(labels)
-        label, kept_snapshots[place] = labels[place], snapshots[position]
-        label["time"], label["wire_bytes"] = packet["time"], packet["wire_bytes"]
+        place = remembered % len(keys)
+        key, kept_snapshots[place] = keys[place], snapshots[position]
+        key["time"], key["wire_bytes"] = packet["time"], packet["wire_bytes"]
         for side in range(2):
-            label["port"][side] = packet["port"][side]
-            label["address"][side, 0], label["address"][side, 1] = address[side, 0], address[side, 1]
+            key["port"][side] = packet["port"][side]
+            key["address"][side, 0], key["address"][side, 1] = address[side, 0], address[side, 1]
         remembered += 1
     return remembered
 
 
 @kernel
 def _involving(
-    labels: np.ndarray, first: int, end: int, host: np.ndarray, since: int, until: int, found: np.ndarray
+    keys: np.ndarray, first: int, end: int, host: np.ndarray, since: int, until: int, found: np.ndarray
 ) -> int:
-    count, place = 0, first % len(labels)
+    count, place = 0, first % len(keys)
     for number in range(first, end):
-        label, place = labels[place], place + 1 if place + 1 < len(labels) else 0
+        key, place = keys[place], place + 1 if place + 1 < len(keys) else 0
         for side in range(2):
-            if label["address"][side, 1] == host[1] and label["address"][side, 0] == host[0]:
+            if key["address"][side, 1] == host[1] and key["address"][side, 0] == host[0]:
                 found[count] = number
-                count += since <= label["time"] <= until
+                count += since <= key["time"] <= until
                 break
     return count

@@ -14,12 +14,12 @@ from ids_daemon.model.site import MAX_PORT_RANGES
 _WIDE_GAP = 16  # Times the usual step from port to port. Ports drawn at random almost never leave such a gap.
 
 
-def extent_of(case: Record, peers: np.ndarray, port_bitmap: np.ndarray, attacker: str, victim: str) -> Extent:
-    """The attacker and victim are those of any one of the case's flows."""
-    peers = peers[: case["peers"]]
-    listed = AddressSet(peers, peers).texts() if case["peers"] <= MAX_PEERS else None
-    attackers, victims = (listed, [victim]) if case["peer_party"] == ATTACKER else ([attacker], listed)
-    protocols, ports = _set_bits(case["protocols"]).tolist(), _set_bits(port_bitmap)
+def extent_of(candidate: Record, peers: np.ndarray, port_bitmap: np.ndarray, attacker: str, victim: str) -> Extent:
+    """The attacker and victim are those of any one of the candidate's flows."""
+    peers = peers[: candidate["peers"]]
+    listed = AddressSet(peers, peers).texts() if candidate["peers"] <= MAX_PEERS else None
+    attackers, victims = (listed, [victim]) if candidate["peer_role"] == ATTACKER else ([attacker], listed)
+    protocols, ports = _set_bits(candidate["protocols"]).tolist(), _set_bits(port_bitmap)
     if icmp := {ICMP, ICMP6}.intersection(protocols):  # Its flows are matched as port 0.
         ports = np.union1d(ports[:0] if len(icmp) == len(protocols) else ports, [0])
     return Extent(attackers, victims, protocols, port_ranges(ports))

@@ -1,26 +1,27 @@
-"""What the detector keeps of each recent flow, so that an incident can count the flows that led up to it."""
+"""A short record of each recent flow, so that an incident can also count the flows that led up to it."""
 
 import numpy as np
 
 from ids_daemon.decode.records import ICMP, ICMP6, ICMP_REQUEST, TCP, Record
-from ids_daemon.flows.record import SAW_SYN, established, failed, is_excused, is_proven, new_packets
+from ids_daemon.flows.update import SAW_SYN, established, failed, is_excused, is_proven
 from ids_daemon.jit import inlined
 
-REMEMBERED = 16_384
+RECENT_FLOWS = 16_384
+ATTACKER, VICTIM = 0, 1
 _BUSY_PACKETS = 32
 
-SIGHTING = np.dtype(
+FLOW_SUMMARY = np.dtype(
     [
-        ("address", "u8", (2, 2)),  # The attacker, then the victim.
+        ("address", "u8", (2, 2)),  # By role: the flow's originator is the would-be ATTACKER.
         ("port", "u2", 2),
         ("zone", "u4"),
-        ("serial", "i8"),
-        ("start", "i8"),
+        ("flow_id", "i8"),
+        ("start", "i8"),  # These two are in the input's own time.
         ("last", "i8"),
         ("tick", "i8"),
-        ("packets", "i8"),
+        ("packets", "i8"),  # Sent by the attacker, like the payload.
         ("payload", "i8"),
-        ("slot", "i4"),
+        ("handle", "i4"),
         ("vlan", "u2"),
         ("interface", "u2"),
         ("protocol", "u1"),
@@ -28,55 +29,52 @@ SIGHTING = np.dtype(
         ("failed", "?"),
         ("proven", "?"),
         ("reply", "?"),  # It answers a request that the victim never made.
-        ("counted", "?"),
+        ("counted", "?"),  # Some candidate has counted it.
     ],
     align=True,
 )
-ATTACKER, VICTIM = 0, 1
 
 
 @inlined
-def sight(update: Record, sighting: Record) -> None:
-    """Times become the capture's own."""
-    actor = update["actor"]
-    for party in (ATTACKER, VICTIM):
-        side = actor ^ party
-        sighting["address"][party, 0], sighting["address"][party, 1] = (
-            update["address"][side, 0],
-            update["address"][side, 1],
-        )
-        sighting["port"][party] = update["port"][side]
-    sighting["counted"] = sighting["counted"] and sighting["serial"] == update["serial"]
-    sighting["zone"], sighting["serial"], sighting["slot"] = update["zone"], update["serial"], update["slot"]
-    sighting["start"], sighting["last"] = update["start"] + update["shift"], update["last"] + update["shift"]
-    sighting["tick"], sighting["packets"], sighting["payload"] = (
-        update["due"],
-        update["packets"][actor],
-        update["payload"][actor],
+def summarise(update: Record, summary: Record) -> None:
+    originator, offset = update["originator"], update["clock_offset"]
+    for role in (ATTACKER, VICTIM):
+        side = originator ^ role
+        summary["port"][role] = update["port"][side]
+        for half in range(2):
+            summary["address"][role, half] = update["address"][side, half]
+    summary["counted"] = summary["counted"] and summary["flow_id"] == update["flow_id"]
+    summary["zone"], summary["flow_id"], summary["handle"] = update["zone"], update["flow_id"], update["handle"]
+    summary["start"], summary["last"], summary["tick"] = (
+        update["start"] + offset,
+        update["last"] + offset,
+        update["tick"],
     )
-    sighting["vlan"], sighting["interface"] = update["vlan"], update["interface"]
-    sighting["protocol"], sighting["icmp_code"] = update["protocol"], update["icmp_code"]
-    sighting["failed"], sighting["proven"] = failed(update), is_proven(update) and actor == update["client"]
+    summary["packets"], summary["payload"] = update["packets"][originator], update["payload"][originator]
+    summary["vlan"], summary["interface"] = update["vlan"], update["interface"]
+    summary["protocol"], summary["icmp_code"] = update["protocol"], update["icmp_code"]
+    summary["failed"], summary["proven"] = failed(update), is_proven(update) and originator == update["client"]
     if update["protocol"] in (ICMP, ICMP6):
-        sighting["reply"] = not update["traits"] & ICMP_REQUEST
+        summary["reply"] = not update["traits"] & ICMP_REQUEST
     else:
-        sighting["reply"] = update["protocol"] == TCP and actor != update["client"]
+        summary["reply"] = update["protocol"] == TCP and originator != update["client"]
 
 
 @inlined
 def can_accuse(update: Record) -> bool:
-    """Whether the flow shows its sender doing anything, whatever a model makes of it.
+    """Whether the flow shows its originator doing anything. If not, a finding on it is ignored.
 
-    It does not if only the other direction is in view, or if it idles on from before the sensor began to follow it.
+    It does not if only the other direction is in view, if the connection only idles and its start was not seen, or if
+    the flow is excused.
     """
-    actor = update["actor"]
-    keeps_alive = update["largest"][actor] <= 1 or update["payload"][1 - actor] > 0
+    originator = update["originator"]
+    keeps_alive = update["largest"][originator] <= 1 or update["payload"][1 - originator] > 0
     joined_late = established(update) and not update["state"] & SAW_SYN
-    idles_on = joined_late and keeps_alive and new_packets(update, actor) < _BUSY_PACKETS
-    return update["packets"][actor] > 0 and not idles_on and not is_excused(update)
+    idles = joined_late and keeps_alive and update["new_packets"][originator] < _BUSY_PACKETS
+    return update["packets"][originator] > 0 and not idles and not is_excused(update)
 
 
 @inlined
-def same_host(one: Record, other: Record, party: int) -> bool:
+def same_host(one: Record, other: Record, role: int) -> bool:
     mine, theirs = one["address"], other["address"]
-    return mine[party, 1] == theirs[party, 1] and mine[party, 0] == theirs[party, 0] and one["zone"] == other["zone"]
+    return mine[role, 1] == theirs[role, 1] and mine[role, 0] == theirs[role, 0] and one["zone"] == other["zone"]

@@ -6,8 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ids_daemon.decode.records import ICMP, ICMP6, SECOND, protocol_name
-from ids_daemon.detectors.base import Unusual
-from ids_daemon.model.site import Direction
+from ids_daemon.model.site import Direction, Unusual
 from ids_daemon.text import counted, duration
 
 Status = Literal["opened", "updated", "closed"]

@@ -1,7 +1,6 @@
 """Applying the allow-list and the operator's verdicts: dropping the findings they cover, and renaming incidents."""
 
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,15 @@ import numpy as np
 from ids_daemon.addresses import AddressSet
 from ids_daemon.config import Allowance
 from ids_daemon.decode.records import ICMP, ICMP6, Record
-from ids_daemon.detectors.site import places_of
-from ids_daemon.errors import UserError
+from ids_daemon.detectors.base import Observations
+from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.features.endpoints import RECEIVER, SENDER
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.jit import inlined, kernel
 from ids_daemon.lookup import in_ranges
 from ids_daemon.model.manifest import class_spec
 from ids_daemon.model.site import ANOMALY, AT_HOME, FALSE, MAX_PORT_RANGES, TRUE, Scope, Site, Verdict
+from ids_daemon.model.site_scorer import places_of
 
 MARKED_FALSE = "marked_false"
 HEADROOM = 8  # A job that was marked false may grow this much before it alerts again.
@@ -51,25 +51,24 @@ class _Rules(NamedTuple):
     ceilings: np.ndarray
 
 
-class Silencer:
-    def __init__(
-        self, allowed: Sequence[Allowance], site: Site | None, classes: list[str], names: list[str], home: AddressSet
-    ) -> None:
+class Suppressor:
+    def __init__(self, detectors: DetectorSet, home: AddressSet) -> None:
+        allowed, site = detectors.setup.settings.allow, detectors.setup.model.parts.site
+        classes, names = [spec.name for spec in detectors.classes], detectors.setup.column_names
+        for label in filter(None, (entry.label for entry in allowed)):
+            detectors.require_class(label, f"the allow-list names the class {label}")
         floors = site.floors if site else {}
         entries = [_allowed(entry, classes, len(floors)) for entry in allowed]
         self._names = [f"allow_{number}" for number in range(1, len(entries) + 1)]
         if site:
-            entries += [_waived(verdict, classes, site) for verdict in site.verdicts if verdict.said == FALSE]
+            entries += [_marked_false(verdict, classes, site) for verdict in site.verdicts if verdict.said == FALSE]
         self._names += [MARKED_FALSE] * (len(entries) - len(allowed))
         self._rules = _Rules(
-            *_tabulated(entries, home),
+            *_rule_table(entries, home),
             labels=np.array([entry.labels for entry in entries], bool).reshape(len(entries), len(classes)),
             columns=places_of(list(floors), names),
             ceilings=np.array([entry.ceilings for entry in entries], np.float32).reshape(len(entries), len(floors)),
         )
-
-    def __bool__(self) -> bool:
-        return bool(self._names)
 
     @property
     def counts(self) -> Counter[str]:
@@ -79,8 +78,14 @@ class Silencer:
             counts[name] += flows
         return counts
 
-    def apply(self, endpoints: np.ndarray, values: np.ndarray, labels: np.ndarray) -> None:
-        _silence(self._rules, endpoints, values, labels)
+    def filter(self, observed: Observations, findings: np.ndarray) -> np.ndarray:
+        """The findings that no rule covers. The rows of the others are flagged, so that they are not learned."""
+        if not (self._names and len(findings)):
+            return findings
+        silenced = np.zeros(len(findings), bool)
+        _silence(self._rules, observed.endpoints, observed.rows.values, findings, silenced)
+        observed.flagged[findings["row"][silenced]] = True
+        return findings[~silenced]
 
 
 def ceilings_of(verdict: Verdict, site: Site) -> dict[str, float]:
@@ -90,9 +95,6 @@ def ceilings_of(verdict: Verdict, site: Site) -> dict[str, float]:
 
 
 def _allowed(entry: Allowance, classes: list[str], width: int) -> _Entry:
-    if entry.label and entry.label not in classes[1:]:
-        known = ", ".join(dict.fromkeys(classes[1:]))
-        raise UserError(f"the allow-list names the class {entry.label}, which the model lacks; its classes are {known}")
     attackers, victims = (AddressSet.of([end.range]) if end else None for end in (entry.attacker, entry.victim))
     scope = Scope(attackers, victims, None, None if entry.port is None else [(entry.port, entry.port)], None)
     # What a known scanner does would otherwise come back as an anomaly.
@@ -100,12 +102,12 @@ def _allowed(entry: Allowance, classes: list[str], width: int) -> _Entry:
     return _Entry(scope, labels, [np.inf] * width, entry.expiry or _NEVER)
 
 
-def _waived(verdict: Verdict, classes: list[str], site: Site) -> _Entry:
+def _marked_false(verdict: Verdict, classes: list[str], site: Site) -> _Entry:
     labels = [name in (verdict.label, ANOMALY) for name in classes]
     return _Entry(verdict.covered, labels, list(ceilings_of(verdict, site).values()))
 
 
-def _tabulated(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np.ndarray]:
+def _rule_table(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np.ndarray]:
     """The rules, and the address ranges that they point into. Those of the home networks come first."""
     rules, ranges, used = np.zeros(len(entries), _RULE), [home.ranges], len(home.ranges)
     for rule, (scope, _, _, expires) in zip(rules, entries, strict=True):
@@ -126,48 +128,51 @@ def _tabulated(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np.
 
 
 @kernel
-def _silence(table: _Rules, endpoints: np.ndarray, values: np.ndarray, labels: np.ndarray) -> None:
-    for row in range(len(labels)):
-        party = endpoints[row]
-        for number in range(len(table.rules) if labels[row] else 0):
+def _silence(
+    table: _Rules, endpoints: np.ndarray, values: np.ndarray, findings: np.ndarray, silenced: np.ndarray
+) -> None:
+    for index in range(len(findings)):
+        row, label = findings[index]["row"], findings[index]["label"]
+        ends = endpoints[row]
+        for number in range(len(table.rules)):
             rule = table.rules[number]
             applies = (
-                table.labels[number, labels[row]]
-                and _covers_host(rule, table.ranges, party, SENDER)
-                and _covers_host(rule, table.ranges, party, RECEIVER)
-                and _covers_service(rule, party)
-                and party["time"] < rule["expires"]
+                table.labels[number, label]
+                and _covers_host(rule, table.ranges, ends, SENDER)
+                and _covers_host(rule, table.ranges, ends, RECEIVER)
+                and _covers_service(rule, ends)
+                and ends["time"] < rule["expires"]
             )
             for place in range(len(table.columns) if applies else 0):
                 applies = applies and values[row, table.columns[place]] <= table.ceilings[number, place]
             if applies:
-                labels[row] = 0
+                silenced[index] = True
                 rule["flows"] += 1
                 break
 
 
 @inlined
-def _covers_host(rule: Record, ranges: np.ndarray, party: Record, role: int) -> bool:
+def _covers_host(rule: Record, ranges: np.ndarray, ends: Record, role: int) -> bool:
     own = ranges[rule["hosts"][role, 0] : rule["hosts"][role, 1]]
-    return in_ranges(own, party["address"][role]) != rule["outside"][role]
+    return in_ranges(own, ends["address"][role]) != rule["outside"][role]
 
 
 @inlined
-def _covers_service(rule: Record, party: Record) -> bool:
+def _covers_service(rule: Record, ends: Record) -> bool:
     for place in range(rule["port_ranges"]):
-        if rule["ports"][place, 0] <= party["port"] <= rule["ports"][place, 1]:
-            return rule["protocols"][party["protocol"]] != 0
+        if rule["ports"][place, 0] <= ends["port"] <= rule["ports"][place, 1]:
+            return rule["protocols"][ends["protocol"]] != 0
     return False
 
 
 def corrected_label(incident: Incident, site: Site | None) -> str:
-    """Alike means the same class and kind of flow, and not far larger in any way."""
+    """The class that the operator gave to an incident like this one: of the same class and kind, and not far larger."""
     for verdict in reversed(site.verdicts) if site else ():
         if (
             site
             and verdict.said not in (TRUE, FALSE)
             and verdict.label == incident.label
-            and _reaches(verdict, incident)
+            and _renaming_applies(verdict, incident)
             and all((name in verdict.latest_row) == (name in incident.latest_row) for name in site.kind_columns)
             and all(incident.peak_row.get(name, 0) <= most for name, most in ceilings_of(verdict, site).items())
         ):
@@ -175,7 +180,7 @@ def corrected_label(incident: Incident, site: Site | None) -> str:
     return incident.label
 
 
-def _reaches(verdict: Verdict, incident: Incident) -> bool:
+def _renaming_applies(verdict: Verdict, incident: Incident) -> bool:
     """A less severe class can keep an alert from its sinks, so it holds only within the verdict's scope."""
     scope, flow = verdict.covered, incident.flow
     if _within(scope, incident):

@@ -110,7 +110,7 @@ ANOMALY_SPECS = tuple(
 class View(Struct, frozen=True, forbid_unknown_fields=True):
     """The normal clusters of what hosts send, or of what they receive.
 
-    A value counts in doublings above its floor, and a cluster is the ceiling that its rows stay under.
+    Values are log2 ratios to their floors. A cluster's ceiling is the upper bound of its rows' values.
     """
 
     columns: Annotated[list[str], Meta(min_length=1, max_length=MAX_VIEW_COLUMNS)]
@@ -163,3 +163,11 @@ def _require_keys(*arrays: np.ndarray) -> None:
     for keys in arrays:
         require_array("site's keys", keys, np.int64, None)
         require((keys[:-1] <= keys[1:]).all() and (keys >= 0).all(), "the site's keys are out of order")
+
+
+class Unusual(Struct, frozen=True):
+    """A value beyond its normal range, as an explanation cites it."""
+
+    feature: str
+    value: int
+    normal_up_to: int | None

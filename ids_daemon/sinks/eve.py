@@ -13,7 +13,7 @@ import numpy as np
 
 from ids_daemon.addresses import address_of
 from ids_daemon.decode.records import ICMP, ICMP6, ICMP_PARTNERS, SCTP, SECOND, TCP, UDP, Record, protocol_name
-from ids_daemon.flows.record import CLOSED, EVICTED, FINAL, SHUTDOWN
+from ids_daemon.flows.update import CLOSED, EVICTED, FINAL, SHUTDOWN
 from ids_daemon.incidents.incident import Incident, LeadFlow
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import moment
@@ -110,7 +110,7 @@ class FinishedFlows(NamedTuple):
 
 def _flow_event(update: Record, origin: dict[str, str]) -> dict[str, Any]:
     client, server = int(update["client"]), 1 - int(update["client"])
-    start, end, seen = (int(update[name] + update["shift"]) for name in ("start", "last", "seen"))
+    start, end, seen = (int(update[name] + update["clock_offset"]) for name in ("start", "last", "time"))
     flow = LeadFlow(
         src_ip=str(address_of(update["address"][client])),
         src_port=int(update["port"][client]),

@@ -18,16 +18,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.decode.records import SECOND
-from ids_daemon.detectors.site import KIND_COLUMNS, BoundView, bind, empty_views, measure
+from ids_daemon.detectors.base import Observations
+from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
-from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER, endpoints_of, service_key
-from ids_daemon.features.extractor import Rows
+from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER, service_key
 from ids_daemon.files import DAMAGED_STREAM, whole_output
-from ids_daemon.incidents.detector import Detector
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.jit import kernel
 from ids_daemon.lookup import claim, in_ranges, mix, new_buckets, set_rank
 from ids_daemon.model.site import MAX_VIEW_COLUMNS
+from ids_daemon.model.site_scorer import KIND_COLUMNS, BoundView, bind, empty_views, measure
 from ids_daemon.store.ownership import as_owner_of
 
 ROWS_PER_PERIOD = 1_500
@@ -73,11 +73,12 @@ class TrafficSampler:
         self._incidents: dict[str, Incident] = {}
         self._count = self._flows = self._flagged = self._elapsed = self._start = self._end = 0
 
-    def add_rows(self, rows: Rows, detector: Detector) -> None:
-        """Call after the detector has judged them."""
-        if not len(rows.picks) or detector.model.manifest.feature_set != "sensor":
+    def add_rows(self, engine: Engine, observed: Observations) -> None:
+        """An observer of the engine."""
+        rows = observed.rows
+        if not len(rows.picks) or engine.model.manifest.feature_set != "sensor":
             return
-        endpoints, suspect, done = endpoints_of(rows), detector.judge.suspect, 0
+        endpoints, flagged, done = observed.endpoints, observed.flagged, 0
         while done < len(endpoints):
             if not self._end:
                 self._start = self._end = int(endpoints["time"][done])
@@ -85,7 +86,7 @@ class TrafficSampler:
             times = endpoints["time"][done:]
             outside = np.flatnonzero((times >= self._start + length) | (times < self._start - length))
             until = done + int(outside[0]) if len(outside) else len(endpoints)
-            self._add(endpoints[done:until], rows.values[done:until], suspect[done:until], detector.judge.home.ranges)
+            self._add(endpoints[done:until], rows.values[done:until], flagged[done:until], engine.home.ranges)
             if len(outside):
                 self.end_period()
             done = until
@@ -121,19 +122,19 @@ class TrafficSampler:
         self._incidents = {}
         self._seen.fill(0)
 
-    def _add(self, endpoints: np.ndarray, values: np.ndarray, suspect: np.ndarray, home: np.ndarray) -> None:
+    def _add(self, endpoints: np.ndarray, values: np.ndarray, flagged: np.ndarray, home: np.ndarray) -> None:
         self._end = int(endpoints["time"].max(initial=self._end))
         self._flows += int(np.count_nonzero(endpoints["first"]))
-        self._flagged += int(np.count_nonzero(endpoints["first"] & suspect))
+        self._flagged += int(np.count_nonzero(endpoints["first"] & flagged))
         state, done = (self._views, home, self._seen, self._point, self._buffer), 0
         while done < len(endpoints):
-            taken, self._count = _pick(state, endpoints[done:], values[done:], suspect[done:], self._count)
+            taken, self._count = _pick(state, endpoints[done:], values[done:], flagged[done:], self._count)
             done += taken
             if self._count == _BUFFER_ROWS:
                 self._thin()
 
     def _thin(self) -> None:
-        """Take turns among the hosts, the site's own first, and each one's largest rows first."""
+        """Share the period's rows out among the hosts. Home hosts come first, and of each host its largest rows."""
         if self._count <= self.rows_per_period:
             return
         picks = self._buffer.picks[: self._count]
@@ -153,20 +154,20 @@ def _pick(
     state: tuple[tuple[BoundView, ...], np.ndarray, np.ndarray, np.ndarray, _Buffer],
     endpoints: np.ndarray,
     values: np.ndarray,
-    suspect: np.ndarray,
+    flagged: np.ndarray,
     count: int,
 ) -> tuple[int, int]:
     """Stops when the buffer is full. Returns how many rows it read, and how many the buffer holds."""
     views, home, seen, point, buffer = state
     for row in range(len(endpoints)):
-        if suspect[row]:
+        if flagged[row]:
             continue
-        party, pick, chosen = endpoints[row], buffer.picks[count], -1
+        ends, pick, chosen = endpoints[row], buffer.picks[count], -1
         for role in (RECEIVER, SENDER):
             kind, size = measure(views[role], values[row], point), 0.0
             key = mix(
                 np.uint64(role),
-                service_key(party["host"][role], party) if role and party["served"] else party["host"][role],
+                service_key(ends["host"][role], ends) if role and ends["served"] else ends["host"][role],
             )
             for place in range(len(views[role].columns)):
                 size += point[place]
@@ -175,12 +176,12 @@ def _pick(
             slot, new, _ = claim(seen, key)
             set_rank(seen, slot, count + 1)
             if new and (chosen < 0 or size >= pick["size"]):
-                chosen, pick["key"], pick["host"], pick["size"] = role, key, party["host"][role], size
+                chosen, pick["key"], pick["host"], pick["size"] = role, key, ends["host"][role], size
         if chosen >= 0:
             for role in (SENDER, RECEIVER):
-                pick["home"][role] = in_ranges(home, party["address"][role])
+                pick["home"][role] = in_ranges(home, ends["address"][role])
             pick["urgent"] = pick["home"][chosen]
-            buffer.endpoints[count] = party
+            buffer.endpoints[count] = ends
             for column in range(values.shape[1]):
                 buffer.values[count, column] = values[row, column]
             count += 1

@@ -22,7 +22,7 @@ from tests.traffic import pcap, udp
 
 def new_sensor(folder):
     config = Config(state_dir=str(folder), eve=EveSettings(flows=True))
-    return Sensor(config, Engine(load_model("default")), lambda number: "eth0")
+    return Sensor(config, Engine(load_model("default"), config, keep_evidence=True), lambda number: "eth0")
 
 
 def test_overload_sheds_evidence_and_flow_events_but_no_alert(office_capture, tmp_path):

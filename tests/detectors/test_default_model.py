@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ids_daemon import simulation as scenarios
+from ids_daemon import simulation
 from ids_daemon.decode.records import ICMP, SECOND, UDP
 from ids_daemon.files import packaged
 from ids_daemon.training.captures.evaluation import replay_all
@@ -85,7 +85,7 @@ def test_the_date_the_addresses_and_the_snap_length_change_nothing(name):
 
 
 def test_ordinary_traffic_of_every_kind_raises_next_to_nothing():
-    traffic = (from_scenario(scenarios.ordinary(kind, 31, 300, 3_000, 60_000)) for kind in scenarios.ORDINARY)
+    traffic = (from_scenario(simulation.ordinary(kind, 31, 300, 3_000, 60_000)) for kind in simulation.ORDINARY)
     outcomes = replay_all(default_model(), traffic)
     assert 10_000 * sum(len(outcome.alerts) for outcome in outcomes) < sum(outcome.flows for outcome in outcomes)
 

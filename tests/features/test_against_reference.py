@@ -42,7 +42,7 @@ def generate(seed, count, seconds, gaps):
             packets.append(replace(packet, time=time, window=rng.randint(0, 65_535), options=rng.choice([0, 12, 20])))
             time += rng.choice(gaps)
     packets.sort(key=lambda packet: packet.time)
-    return [*packets, udp(packets[-1].time + SECOND, dport=999)]  # By then every connection has had its first look.
+    return [*packets, udp(packets[-1].time + SECOND, dport=999)]  # By then every connection has had its first update.
 
 
 def check(rows, expected, features, groups):

@@ -13,8 +13,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ids_daemon import simulation as scenarios
-from ids_daemon.config import FlowSettings
+from ids_daemon import simulation
+from ids_daemon.config import Config, FlowSettings
 from ids_daemon.decode.records import SECOND
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -40,7 +40,7 @@ PACKETS = st.builds(
 @cache
 def demo():
     saved = io.BytesIO()
-    scenarios.write_pcap(saved, scenarios.demo())
+    simulation.write_pcap(saved, simulation.demo())
     return saved.getvalue()
 
 
@@ -83,7 +83,9 @@ def test_batch_size_and_hash_seed_change_no_flow(features, capacity):
 @pytest.mark.parametrize("capacity", [64, 50_000])
 def test_batch_size_and_hash_seed_change_no_incident(capacity):
     def incidents(batch_packets):
-        engine = Engine(load_model("default"), FlowSettings(capacity=capacity))  # Each draws its own seed.
+        engine = Engine(
+            load_model("default"), Config(flows=FlowSettings(capacity=capacity))
+        )  # Each draws its own seed.
         return list(engine.run(capture(demo(), batch_packets)))
 
     expected = incidents(16_384)

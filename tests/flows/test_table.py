@@ -6,8 +6,8 @@ from scapy.layers.inet import IP, UDP, fragment
 
 from ids_daemon.config import FlowSettings
 from ids_daemon.decode.records import END, ICMP, SECOND, TICK, marker
-from ids_daemon.flows.record import EVICTED, FINAL
 from ids_daemon.flows.table import FlowTable
+from ids_daemon.flows.update import EVICTED, FINAL
 from tests.decode.wrappers import ETHER
 from tests.traffic import (
     CLIENT,
@@ -159,7 +159,7 @@ def test_a_clock_that_is_set_back_keeps_open_flows():
 
 def test_a_tick_ends_a_flow_on_a_silent_link():
     seen = updates([*capture(pcap([udp(0)])), marker(TICK, EPOCH + 5 * SECOND // 4)], idle_timeout=1)
-    assert seen["seen"][seen["event"] & FINAL != 0].tolist() == [SECOND]
+    assert seen["time"][seen["event"] & FINAL != 0].tolist() == [SECOND]
 
 
 def test_a_busy_stream_delays_no_other_flow_and_is_looked_at_as_it_runs():
@@ -168,8 +168,8 @@ def test_a_busy_stream_delays_no_other_flow_and_is_looked_at_as_it_runs():
     seen = updates(capture(pcap(sorted(stream + downloads, key=lambda packet: packet.time))))
     closed = seen[(seen["protocol"] == 6) & (seen["event"] & FINAL == 0)]
     assert closed["packets"].sum(1).tolist() == [10] * 5
-    assert (closed["seen"] - closed["last"] < SECOND).all()
-    assert np.diff([0, *seen["seen"][seen["protocol"] == 17], 60 * SECOND]).max() < 2 * SECOND
+    assert (closed["time"] - closed["last"] < SECOND).all()
+    assert np.diff([0, *seen["time"][seen["protocol"] == 17], 60 * SECOND]).max() < 2 * SECOND
 
 
 def test_a_flood_evicts_its_own_flows_and_each_is_handed_on():

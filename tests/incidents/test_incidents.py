@@ -5,11 +5,11 @@ import pytest
 from msgspec.structs import replace as changed
 
 from ids_daemon import simulation
-from ids_daemon.config import Allowance, DetectionSettings, Expiry, FlowSettings, Network
+from ids_daemon.config import Allowance, Config, DetectionSettings, Expiry, FlowSettings, Network
 from ids_daemon.decode.records import SECOND
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
-from ids_daemon.incidents.candidates import MAX_CASES
+from ids_daemon.incidents.candidates import MAX_CANDIDATES
 from ids_daemon.training.captures.labelled import from_scenario
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, default_model, in_order, incidents, reports
@@ -87,7 +87,7 @@ def test_guessing_after_a_scan_is_an_incident_of_its_own():
 
 def test_more_attackers_than_the_table_holds_are_all_reported_and_closed():
     probes = attacks.scan(25, gap=0.001, refused=False)
-    scanners = attacks.strangers(MAX_CASES + 500)
+    scanners = attacks.strangers(MAX_CANDIDATES + 500)
     scans = [
         [replace(p, time=p.time + at(n / 4), src=src, dst=f"10.1.{n // 250}.{n % 250}") for p in probes]
         for n, src in enumerate(scanners)
@@ -164,15 +164,19 @@ def test_evictions_are_counted_and_survive_every_kind_of_reload(evidence, table)
     probes = attacks.scan(25, gap=0.001, refused=False)
     scans = [
         [replace(p, time=p.time + at(n / 100), src=src, dst=f"10.1.{n // 250}.{n % 250}") for p in probes]
-        for n, src in enumerate(attacks.strangers(MAX_CASES + 500))
+        for n, src in enumerate(attacks.strangers(MAX_CANDIDATES + 500))
     ]
     engine = Engine(model())
     list(engine.run(capture(pcap(in_order(*scans)))))
-    counts = engine.detector.evictions
+    counts = engine.tracker.evictions
     assert counts.keys() == {"candidates", "incidents"} and counts[table] > max(400, sum(counts.values()) / 2)
-    for reloaded in (Engine(model()), Engine(model(grouping="pair")), Engine(model(), FlowSettings(capacity=64))):
+    for reloaded in (
+        Engine(model()),
+        Engine(model(grouping="pair")),
+        Engine(model(), Config(flows=FlowSettings(capacity=64))),
+    ):
         reloaded.take_over(engine)
-        assert reloaded.detector.evictions == counts
+        assert reloaded.tracker.evictions == counts
         engine = reloaded
 
 
@@ -180,7 +184,7 @@ def test_progress_gives_each_incident_that_grew_in_turn_and_changes_no_report():
     scans = [attacks.scan(200, gap=0.04, src=f"10.0.0.{n}", dst=f"10.0.1.{n}") for n in range(3)]
     packets, engine = in_order(*scans, [udp(at(20))]), Engine(default_model())
     found = [report for batch in capture(pcap(packets)) for report in engine.process(batch)]
-    turns = [engine.detector.progress(2) for _ in range(3)]
+    turns = [engine.tracker.progress(2) for _ in range(3)]
     assert [[(report.status, report.flows) for report in turn] for turn in turns] == [
         [("updated", 200)] * count for count in (2, 1, 0)
     ]
@@ -215,10 +219,10 @@ def test_sensitivity_is_set_for_each_class():
     ],
 )
 def test_the_allow_list_silences_and_counts_what_matches(entry, silenced):
-    engine = Engine(default_model(), detection=DetectionSettings(allow=[Allowance(reason="known", **entry)]))
+    engine = Engine(default_model(), Config(detection=DetectionSettings(allow=[Allowance(reason="known", **entry)])))
     found = list(engine.run(capture(pcap(in_order(attacks.slowloris())))))
     assert bool(found) != silenced
-    assert (engine.detector.judge.silencer.counts["allow_1"] > 100) == silenced
+    assert (engine.suppressor.counts["allow_1"] > 100) == silenced
 
 
 def test_a_new_engine_takes_over_open_flows_and_incidents():

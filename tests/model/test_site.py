@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from ids_daemon.detectors.site import KIND_COLUMNS, empty_views
 from ids_daemon.errors import UserError
 from ids_daemon.model.file import load_model, model_bytes
 from ids_daemon.model.site import Site
+from ids_daemon.model.site_scorer import KIND_COLUMNS, empty_views
 
 SENDING, RECEIVING = empty_views()
 ONE_CLUSTER = replace(SENDING, owners=np.zeros(1, np.int64), ceilings=np.ones((1, len(SENDING.columns)), np.float32))

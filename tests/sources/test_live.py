@@ -15,7 +15,7 @@ from ids_daemon.decode.records import REAL, SECOND, TICK, FrameCount
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
 from ids_daemon.features.meter import Meter
-from ids_daemon.flows.record import FINAL, SHUTDOWN
+from ids_daemon.flows.update import FINAL, SHUTDOWN
 from ids_daemon.model.file import load_model
 from ids_daemon.sources.file import CaptureFile
 from ids_daemon.sources.live import LiveCapture, validate
@@ -80,7 +80,7 @@ def test_a_live_link_and_a_file_of_its_packets_give_the_same_flows_and_incidents
         engine, flows = Engine(load_model("default")), []
         fields = ["start", "last", "port", "packets", "payload", "wire_bytes", "state"]
         engine.observers.append(
-            lambda rows: flows.extend(map(str, rows.updates[rows.updates["event"] & FINAL != 0][fields]))
+            lambda seen: flows.extend(map(str, seen.rows.updates[seen.rows.updates["event"] & FINAL != 0][fields]))
         )
         # An incident that is open at the end closes when the link was last watched, which a file cannot know.
         reports = [replace(each, time=0) if each.status == "closed" else each for each in engine.run(batches)]
@@ -102,7 +102,7 @@ def test_a_flow_ends_on_time_although_the_link_is_silent(pair):
     updates = np.concatenate([rows.updates.copy() for batch in watch.batches for rows in meter.measure(batch)])
     (last,) = updates[updates["event"] & FINAL != 0]
     assert not last["event"] & SHUTDOWN
-    assert last["seen"] - last["last"] <= 1.25 * SECOND
+    assert last["time"] - last["last"] <= 1.25 * SECOND
 
 
 def test_a_burst_while_the_reader_is_paused_is_received_or_counted_as_dropped(pair):

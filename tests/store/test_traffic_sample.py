@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tests.traffic import capture, pcap, udp
 def periods_of(batches, rows_per_period=100):
     periods, engine = [], Engine(default_model())
     sampler = TrafficSampler(periods.append, rows_per_period)
-    engine.observers.append(lambda rows: sampler.add_rows(rows, engine.detector))
+    engine.observers.append(partial(sampler.add_rows, engine))
     list(engine.run(batches))
     sampler.end_period()
     return periods

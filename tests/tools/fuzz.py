@@ -35,7 +35,7 @@ from ids_daemon.decode.records import FRAME, REAL, SECOND, SKIP_REASONS, Batch
 from ids_daemon.errors import UserError
 from ids_daemon.features.extractor import Feature
 from ids_daemon.features.meter import FEATURE_SETS, Meter
-from ids_daemon.flows.record import FINAL
+from ids_daemon.flows.update import FINAL
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.file import load_model, model_bytes
 from ids_daemon.model.scorer import Scorer

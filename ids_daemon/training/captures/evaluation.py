@@ -44,11 +44,11 @@ class Outcome:
     flows: int
     seconds: float
     alerts: list[Incident]
-    findings: list[AttackResult]
+    attacks: list[AttackResult]
 
     @property
     def stray_alerts(self) -> list[Incident]:
-        return [alert for alert in self.alerts if not any(alert in result.alerts for result in self.findings)]
+        return [alert for alert in self.alerts if not any(alert in result.alerts for result in self.attacks)]
 
 
 def evaluate_captures(model: Model, tables: Sequence[Path]) -> dict[str, Any]:
@@ -90,8 +90,8 @@ def _is_about(alert: Incident, attack: KnownAttack) -> bool:
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     """Rates are fractions. The usual classification scores count each clear attack and each benign capture once."""
-    benign = [outcome for outcome in outcomes if not outcome.findings]
-    attacks = [(outcome, result) for outcome in outcomes for result in outcome.findings]
+    benign = [outcome for outcome in outcomes if not outcome.attacks]
+    attacks = [(outcome, result) for outcome in outcomes for result in outcome.attacks]
     clear = [(outcome, result) for outcome, result in attacks if not result.attack.faint]
     actual = [result.attack.label for _, result in clear] + [NORMAL] * len(benign)
     named = [result.named for _, result in clear] + [o.alerts[0].label if o.alerts else NORMAL for o in benign]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ids_daemon import simulation as scenarios
+from ids_daemon import simulation
 from ids_daemon.addresses import AddressSet
 from ids_daemon.decode.records import SECOND, Batch
 from ids_daemon.errors import UserError
@@ -30,10 +30,12 @@ class KnownAttack:
     """Too slight to require an alert."""
 
     def covers(self, updates: np.ndarray) -> np.ndarray:
-        """Which looks belong to this attack."""
-        row, actor = np.arange(len(updates)), updates["actor"]
-        during = (updates["last"] + updates["shift"] >= self.start) & (updates["start"] + updates["shift"] <= self.end)
-        senders, receivers = updates["address"][row, actor], updates["address"][row, 1 - actor]
+        """Which updates belong to this attack."""
+        row, originator = np.arange(len(updates)), updates["originator"]
+        during = (updates["last"] + updates["clock_offset"] >= self.start) & (
+            updates["start"] + updates["clock_offset"] <= self.end
+        )
+        senders, receivers = updates["address"][row, originator], updates["address"][row, 1 - originator]
         return during & self.attackers.contains(senders) & self.victims.contains(receivers)
 
 
@@ -57,11 +59,11 @@ def read_whole(path: Path) -> Iterator[Batch]:
 
 
 def from_scenario(
-    scenario: scenarios.Scenario, source: str = "generated", snap_length: int | None = 128
+    scenario: simulation.Scenario, source: str = "generated", snap_length: int | None = 128
 ) -> LabelledTraffic:
     def read() -> Iterable[Batch]:
         saved = io.BytesIO()
-        scenarios.write_pcap(saved, scenario, snap_length)
+        simulation.write_pcap(saved, scenario, snap_length)
         saved.seek(0)
         return CaptureFile(scenario.name, stream=io.BufferedReader(saved))
 
@@ -71,7 +73,7 @@ def from_scenario(
             attack.kind,
             AddressSet(attack.attackers, attack.attackers),
             AddressSet(attack.victims, attack.victims),
-            start=(scenarios.EPOCH + attack.start - 0.001) * SECOND,
+            start=(simulation.EPOCH + attack.start - 0.001) * SECOND,
         )
         for attack in scenario.attacks
     ]

@@ -16,7 +16,7 @@ from joblib import Parallel, delayed
 from ids_daemon import simulation
 from ids_daemon.config import FlowSettings
 from ids_daemon.features.meter import FEATURE_SETS, Meter
-from ids_daemon.flows.record import LOOKED
+from ids_daemon.flows.update import FIRST
 from ids_daemon.methods.dataset import Dataset, source_file
 from ids_daemon.model.file import Model
 from ids_daemon.model.manifest import NORMAL, SourceFile
@@ -118,9 +118,9 @@ class _Progress:
         self._totals = np.zeros((3, 1), np.int64)
 
     def advance(self, updates: np.ndarray) -> np.ndarray:
-        """The attack's rows, flows and packets up to each look."""
-        packets = (updates["packets"] - updates["looked_packets"])[np.arange(len(updates)), updates["actor"]]
-        steps = np.stack([np.ones(len(updates), np.int64), updates["looked_state"] & LOOKED == 0, packets])
+        """The attack's rows, flows and packets up to each update."""
+        packets = updates["new_packets"][np.arange(len(updates)), updates["originator"]]
+        steps = np.stack([np.ones(len(updates), np.int64), updates["event"] & FIRST != 0, packets])
         totals = self._totals + steps.cumsum(axis=1)
         self._totals += steps.sum(axis=1, keepdims=True)
         return totals

@@ -3,11 +3,11 @@
 import numpy as np
 from msgspec.structs import replace
 
-from ids_daemon.detectors.site import KIND_COLUMNS, BoundView, bind, empty_views, excess, measure
 from ids_daemon.features import sensor
 from ids_daemon.features.endpoints import RECEIVER
 from ids_daemon.jit import kernel
 from ids_daemon.model.site import MAX_VIEW_COLUMNS, Site, View
+from ids_daemon.model.site_scorer import KIND_COLUMNS, BoundView, bind, empty_views, excess, measure
 from ids_daemon.training.site.ordinary import Ordinary
 
 _CLUSTERS_PER_HOST_AND_KIND, _CLUSTERS_PER_KIND = 6, 48

@@ -8,16 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ids_daemon import simulation as scenarios
+from ids_daemon import simulation
 from ids_daemon.addresses import address_halves, address_of
 from ids_daemon.config import Config
+from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
 from ids_daemon.features.endpoints import endpoints_of
 from ids_daemon.features.extractor import Rows
-from ids_daemon.flows.record import FLOW
+from ids_daemon.flows.update import FLOW_UPDATE
 from ids_daemon.incidents.incident import Incident
-from ids_daemon.incidents.judge import Judge
 from ids_daemon.model.file import Model
 from ids_daemon.sources.rotation import Capture
 from ids_daemon.store.traffic_sample import Period
@@ -60,7 +60,7 @@ def difference(before: Iterable[Raised], after: Iterable[Raised]) -> Difference:
 
 
 def raised_in_captures(model: Model, config: Config, captures: Iterable[Capture]) -> list[Raised]:
-    engine = Engine(model, config.flows, config.detection)
+    engine = Engine(model, config)
     return [
         _raised(incident, capture.name_at(incident.last))
         for capture in captures
@@ -72,16 +72,15 @@ def raised_in_captures(model: Model, config: Config, captures: Iterable[Capture]
 def raised_in_sample(model: Model, config: Config, periods: Sequence[Period]) -> list[Raised]:
     """The sample holds rows, not packets. So this is which of its incidents the model flags, and which other hosts."""
     require_sensor_model(model)
-    judge, names, raised = Judge(model, sensor.COLUMNS.features, config.detection), sensor.COLUMNS.names, []
+    engine, raised = Engine(model, config), []
     for incident in incidents_in(periods):
-        row = np.array([[incident.latest_row.get(name, 0) for name in names]], np.float32)
-        if label := judge.judge(row, _endpoints_of_incident(incident))[0][0]:
-            raised.append(_raised(incident, f"incident {incident.incident_id}", judge.specs[label].name))
+        row = np.array([[incident.latest_row.get(name, 0) for name in sensor.COLUMNS.names]], np.float32)
+        for label, _ in _flagged(engine, row, _endpoints_of_incident(incident))[:1]:
+            raised.append(_raised(incident, f"incident {incident.incident_id}", label))
     rows = all_rows(periods)
-    labels = judge.judge(rows.values, rows.endpoints)[0]
     pairs = Counter(
-        (judge.specs[labels[row]].name, *(str(address_of(halves)) for halves in rows.endpoints["address"][row]))
-        for row in np.flatnonzero(labels)
+        (label, *(str(address_of(halves)) for halves in rows.endpoints["address"][row]))
+        for label, row in _flagged(engine, rows.values, rows.endpoints)
     )
     return raised + [
         Raised(label, sender, receiver, "sample", f"{counted(count, 'sampled flow')} flagged")
@@ -91,10 +90,10 @@ def raised_in_sample(model: Model, config: Config, periods: Sequence[Period]) ->
 
 def built_in_attacks_found(model: Model) -> dict[str, tuple[int, int]]:
     """For each class: how many of the generated attacks raise an alert, and how many there are."""
-    traffic = (from_scenario(scenarios.attack(kind, seed)) for kind in _CHECKED_KINDS for seed in _SEEDS)
-    findings = [finding for outcome in replay_all(model, traffic) for finding in outcome.findings]
-    found = Counter(finding.attack.label for finding in findings if finding.alerts)
-    return {label: (found[label], total) for label, total in Counter(f.attack.label for f in findings).items()}
+    traffic = (from_scenario(simulation.attack(kind, seed)) for kind in _CHECKED_KINDS for seed in _SEEDS)
+    results = [result for outcome in replay_all(model, traffic) for result in outcome.attacks]
+    found = Counter(result.attack.label for result in results if result.alerts)
+    return {label: (found[label], total) for label, total in Counter(r.attack.label for r in results).items()}
 
 
 def lost_classes(before: dict[str, tuple[int, int]], after: dict[str, tuple[int, int]]) -> list[str]:
@@ -106,11 +105,19 @@ def _raised(incident: Incident, where: str, label: str | None = None) -> Raised:
     return Raised(label or incident.label, incident.flow.src_ip, incident.flow.dest_ip, where, incident.explanation)
 
 
+def _flagged(engine: Engine, values: np.ndarray, endpoints: np.ndarray) -> list[tuple[str, int]]:
+    """The class and row of each finding. The sample keeps no flow updates, so the detectors get blank ones."""
+    observed = Observations(Rows(values, np.zeros(1, FLOW_UPDATE), np.zeros(len(values), np.int64)))
+    observed.endpoints = endpoints
+    findings = engine.suppressor.filter(observed, engine.detectors.detect(observed))
+    return [(engine.detectors.classes[label].name, row) for label, row in findings[["label", "row"]].tolist()]
+
+
 def _endpoints_of_incident(incident: Incident) -> np.ndarray:
-    """One record, for the incident's sample flow."""
-    flow, update = incident.flow, np.zeros(1, FLOW)
+    """One record, for the incident's lead flow."""
+    flow, update = incident.flow, np.zeros(1, FLOW_UPDATE)
     update["address"] = [address_halves(ip_address(address)) for address in (flow.src_ip, flow.dest_ip)]
-    update["port"], update["protocol"], update["seen"] = (flow.src_port, flow.dest_port), flow.protocol, incident.last
+    update["port"], update["protocol"], update["time"] = (flow.src_port, flow.dest_port), flow.protocol, incident.last
     endpoints = endpoints_of(Rows(np.empty(0), update, np.zeros(1, np.int64)))
     endpoints["served"] = any(value.normal_up_to is None for value in incident.unusual)
     return endpoints

@@ -7,13 +7,13 @@ import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from ids_daemon.detectors.site import Novelty, SiteScorer
 from ids_daemon.errors import UserError
 from ids_daemon.features import sensor
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
 from ids_daemon.model.scorer import Scorer
 from ids_daemon.model.site import MAX_VERDICTS, Site, Verdict
+from ids_daemon.model.site_scorer import SiteFit, SiteScorer
 from ids_daemon.store.traffic_sample import HOUR, Period
 from ids_daemon.text import counted
 from ids_daemon.training.site.clusters import fit_site
@@ -85,35 +85,33 @@ def _latest(verdicts: Sequence[Verdict], site: Site) -> list[Verdict]:
 
 def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float) -> Site:
     """A host that is far out within an hour is one would-be incident, and so is a new port."""
-    site, novelty = fit_site(rows, earlier), _held_out_novelty(rows)
+    site, fit = fit_site(rows, earlier), _held_out_fit(rows)
     allowed = int(_BUDGET_SPENT * budget * days)
     hours = (rows.endpoints["time"] - rows.endpoints["time"].min()) // HOUR % (1 << 24)
-    hosts = np.take_along_axis(rows.endpoints["host"], novelty.distances.argmax(axis=1)[:, None], axis=1)[:, 0]
+    hosts = np.take_along_axis(rows.endpoints["host"], fit.distances.argmax(axis=1)[:, None], axis=1)[:, 0]
     episodes, numbers = np.unique(hosts << 24 | hours, return_inverse=True)
     peaks = np.zeros(len(episodes))
-    np.maximum.at(peaks, numbers, novelty.distances.max(axis=1))
+    np.maximum.at(peaks, numbers, fit.distances.max(axis=1))
     threshold = max(np.sort(peaks)[::-1][allowed] + _MARGIN if allowed < len(peaks) else 0, _LOWEST_THRESHOLD)
-    if len(np.unique((hours << 16 | rows.endpoints["port"])[novelty.new_port])) > allowed + 1:
+    if len(np.unique((hours << 16 | rows.endpoints["port"])[fit.new_port])) > allowed + 1:
         site = replace(site, steady_servers=site.steady_servers[:0])  # Here, services come and go.
     threshold += _SHORT_SAMPLE_WIDENING * (days < 1)
-    return replace(site, threshold=float(threshold), unfamiliar_share=float(novelty.unfamiliar.mean()))
+    return replace(site, threshold=float(threshold), unfamiliar_share=float(fit.unfamiliar.mean()))
 
 
-def _held_out_novelty(rows: Ordinary) -> Novelty:
+def _held_out_fit(rows: Ordinary) -> SiteFit:
     """Judge each stretch of time by what the others teach. Earlier knowledge stays out: it may hold these very rows."""
     _, firsts, periods = np.unique(rows.period, return_index=True, return_inverse=True)
     starts = rows.endpoints["time"][firsts]
     elapsed = np.cumsum(np.clip(np.diff(starts, prepend=starts[0]), 0, HOUR))
     folds, count = (elapsed * _FOLDS // (elapsed[-1] + 1))[periods], len(periods)
-    novelty = Novelty(
-        np.zeros((count, 2), "f4"), np.zeros((count, 2), "i8"), np.zeros(count, "?"), np.zeros(count, "?")
-    )
+    fit = SiteFit(np.zeros((count, 2), "f4"), np.zeros((count, 2), "i8"), np.zeros(count, "?"), np.zeros(count, "?"))
     for fold in np.unique(folds) if folds.any() else ():
         own = folds == fold
         scorer = SiteScorer(fit_site(rows.take(~own)), sensor.COLUMNS.names)
-        for whole, part in zip(novelty, scorer.score(rows.endpoints[own], rows.values[own]), strict=True):
+        for whole, part in zip(fit, scorer.score(rows.endpoints[own], rows.values[own]), strict=True):
             whole[own] = part
-    return novelty
+    return fit
 
 
 def starting_point(base: Model, earlier: Site | None, fresh: bool) -> Model:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from ipaddress import ip_address
 
 import numpy as np
@@ -44,8 +45,8 @@ def sample_captures(model: Model, config: Config, captures: Iterable[Iterable[Ba
         if sum(len(kept.values) for kept in periods) > _MOST_ROWS:
             sampler.rows_per_period = max(sampler.rows_per_period * 9 // 10, 100)
 
-    engine, sampler = Engine(model, config.flows, config.detection), TrafficSampler(keep, _ROWS_PER_PERIOD)
-    engine.observers.append(lambda rows: sampler.add_rows(rows, engine.detector))
+    engine, sampler = Engine(model, config), TrafficSampler(keep, _ROWS_PER_PERIOD)
+    engine.observers.append(partial(sampler.add_rows, engine))
     for batches in captures:
         for incident in engine.run(batches):
             sampler.add_incidents([incident])

@@ -37,20 +37,20 @@ def office_model():
 
 
 def closed(model, scenario, **detection):
-    engine = Engine(model, detection=DetectionSettings(**detection))
+    engine = Engine(model, Config(detection=DetectionSettings(**detection)))
     return [incident for incident in engine.run(from_scenario(scenario).read()) if incident.status == "closed"]
 
 
 def test_the_next_day_and_its_backup_are_quiet_and_familiar():
     engine = Engine(office_model())
     assert not list(engine.run(from_scenario(office.office_day(1, 3)).read()))
-    assert engine.detector.judge.familiarity["unfamiliar"] < 0.05 * engine.detector.judge.familiarity["familiar"]
+    assert engine.detectors.counter("unfamiliar") < 0.05 * engine.detectors.counter("familiar")
 
 
 def test_another_network_counts_as_drift():
     engine = Engine(office_model())
     list(engine.run(from_scenario(ordinary("database-pool", 1, 60, 500, 20_000)).read()))
-    assert engine.detector.judge.familiarity["unfamiliar"] > engine.detector.judge.familiarity["familiar"]
+    assert engine.detectors.counter("unfamiliar") > engine.detectors.counter("familiar")
 
 
 def test_a_quiet_devices_upload_is_an_anomaly_that_names_the_value_and_its_range():

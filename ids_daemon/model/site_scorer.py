@@ -1,4 +1,9 @@
-"""How far flows are from what a learned site has shown to be normal."""
+"""How far flows are from what a learned site has shown to be normal.
+
+A site has two views: what hosts send, and what they receive. Each value of a view is measured as the log2 of its ratio
+to a floor, below which it is trivial. A cluster is an upper bound on those values, and a flow's distance is how far it
+lies above the nearest one. So doing less than usual is never an anomaly.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_daemon.decode.records import Record
-from ids_daemon.detectors.base import Unusual
 from ids_daemon.errors import UserError
 from ids_daemon.features.endpoints import RECEIVER, SENDER, service_key
 from ids_daemon.jit import inlined, kernel
@@ -56,13 +60,14 @@ def empty_views() -> tuple[View, View]:
     return sending, receiving
 
 
-NEW_PORT = "new_port"
-_OWN_ALLOWANCE = 2.0  # A steady host may go this much further beyond its own clusters than any host beyond the site's.
+# A host whose behaviour never varied is compared with its own clusters alone, less this allowance.
+_OWN_ALLOWANCE = 2.0
 _UNFAMILIAR_DISTANCE = 1.0
-_MOST_NAMED = 3
 
 
 class BoundView(NamedTuple):
+    """A View whose column names are replaced by their places in a row."""
+
     columns: np.ndarray
     floors: np.ndarray
     kind_columns: np.ndarray
@@ -71,14 +76,14 @@ class BoundView(NamedTuple):
     steady: np.ndarray
 
 
-class Novelty(NamedTuple):
+class SiteFit(NamedTuple):
     distances: np.ndarray
-    """In doublings, by row and view."""
+    """As log2 ratios, by row and view."""
     clusters: np.ndarray
     """The cluster that each distance is from; -1 for the floors."""
     new_port: np.ndarray
     unfamiliar: np.ndarray
-    """Outside every cluster, between strangers, or to a port that the site never used."""
+    """Outside every cluster, between two hosts that the site has never seen, or to a port that it never used."""
 
 
 def places_of(wanted: Sequence[str], names: Sequence[str]) -> np.ndarray:
@@ -95,37 +100,24 @@ def bind(view: View, kind_columns: Sequence[str], names: Sequence[str]) -> Bound
 class SiteScorer:
     def __init__(self, site: Site, names: Sequence[str]) -> None:
         self.site = site
-        self._views = tuple(bind(view, site.kind_columns, names) for view in site.views)
+        self.views = tuple(bind(view, site.kind_columns, names) for view in site.views)
 
-    def score(self, endpoints: np.ndarray, values: np.ndarray) -> Novelty:
+    def score(self, endpoints: np.ndarray, values: np.ndarray) -> SiteFit:
         count = len(endpoints)
-        novelty = Novelty(
+        fit = SiteFit(
             np.empty((count, 2), np.float32),
             np.empty((count, 2), np.int64),
             np.empty(count, bool),
             np.empty(count, bool),
         )
         point = np.empty(MAX_VIEW_COLUMNS, np.float32)
-        _score(self._views, self.site.services, self.site.steady_servers, endpoints, values, point, novelty)
-        return novelty
-
-    def unusual(self, endpoints: np.ndarray, values: np.ndarray, role: int) -> list[Unusual]:
-        """The values of one row that are furthest above their normal range."""
-        novelty, view = self.score(endpoints, values), self.site.views[role]
-        cluster = novelty.clusters[0, role]
-        normal = view.floors * 2 ** (view.ceilings[cluster] if cluster >= 0 else 0)
-        seen = values[0, self._views[role].columns]
-        worst = [place for place in np.argsort(-seen / normal)[:_MOST_NAMED] if seen[place] > 1.5 * normal[place]]
-        named = [
-            Unusual(view.columns[place], round(float(seen[place])), round(float(normal[place]))) for place in worst
-        ]
-        port = [Unusual(NEW_PORT, int(endpoints["port"][0]), None)] if role == RECEIVER and novelty.new_port[0] else []
-        return port + named
+        _score(self.views, self.site.services, self.site.steady_servers, endpoints, values, point, fit)
+        return fit
 
 
 @inlined
 def measure(view: BoundView, row: np.ndarray, point: np.ndarray) -> int:
-    """Put a row's doublings above the floors in `point`, and return its kind."""
+    """Put the log2 ratios of a row's values to their floors in `point`. Returns its kind, as bits."""
     for place in range(len(view.columns)):
         value = row[view.columns[place]]
         point[place] = np.log2(value / view.floors[place]) if value > view.floors[place] else 0
@@ -151,40 +143,43 @@ def _score(
     endpoints: np.ndarray,
     values: np.ndarray,
     point: np.ndarray,
-    novelty: Novelty,
+    fit: SiteFit,
 ) -> None:
     for row in range(len(endpoints)):
-        party, known, furthest = endpoints[row], False, 0.0
+        ends, known, furthest = endpoints[row], False, 0.0
         for role in (SENDER, RECEIVER):
-            distance, novelty.clusters[row, role], has_clusters = _judge(
-                views[role], party["host"][role], values[row], point
+            distance, fit.clusters[row, role], has_clusters = _distance(
+                views[role], ends["host"][role], values[row], point
             )
-            novelty.distances[row, role] = distance
+            fit.distances[row, role] = distance
             known, furthest = known or has_clusters, max(furthest, distance)
-        novelty.new_port[row] = _serves_new_port(services, steady_servers, party)
-        unknown_port = party["served"] and not _holds(services, service_key(0, party))
-        novelty.unfamiliar[row] = not known or furthest > _UNFAMILIAR_DISTANCE or unknown_port
+        fit.new_port[row] = _serves_new_port(services, steady_servers, ends)
+        unknown_port = ends["served"] and not _holds(services, service_key(0, ends))
+        fit.unfamiliar[row] = not known or furthest > _UNFAMILIAR_DISTANCE or unknown_port
 
 
 @inlined
-def _serves_new_port(services: np.ndarray, steady_servers: np.ndarray, party: Record) -> bool:
-    host = party["host"][RECEIVER]
-    return party["served"] and _holds(steady_servers, host) and not _holds(services, service_key(host, party))
+def _serves_new_port(services: np.ndarray, steady_servers: np.ndarray, ends: Record) -> bool:
+    host = ends["host"][RECEIVER]
+    return ends["served"] and _holds(steady_servers, host) and not _holds(services, service_key(host, ends))
 
 
 @inlined
-def _judge(view: BoundView, host: int, row: np.ndarray, point: np.ndarray) -> tuple[float, int, bool]:
-    """A host's own clusters vouch for any kind of flow; the site's, only for the same kind."""
+def _distance(view: BoundView, host: int, row: np.ndarray, point: np.ndarray) -> tuple[float, int, bool]:
+    """The distance to the nearest cluster, that cluster, and whether the host has clusters of its own.
+
+    A host's own clusters count for any kind of flow, and those of the whole site only for the same kind.
+    """
     kind = measure(view, row, point)
     from_floors = np.float32(0)
     for place in range(len(view.columns)):
         from_floors += point[place] ** 2
-    first = _position(view.owners, host << 8)
+    first = int(np.searchsorted(view.owners, host << 8))
     known = first < len(view.owners) and view.owners[first] >> 8 == host
     if from_floors == 0:
         return 0.0, -1, known
     own, own_cluster = _nearest(view, point, first, (host + 1) << 8, np.sqrt(from_floors), -1)
-    distance, cluster = _nearest(view, point, _position(view.owners, kind), kind + 1, own, own_cluster)
+    distance, cluster = _nearest(view, point, int(np.searchsorted(view.owners, kind)), kind + 1, own, own_cluster)
     if own - _OWN_ALLOWANCE > distance and _holds(view.steady, host):
         return own - _OWN_ALLOWANCE, own_cluster, known
     return distance, cluster, known
@@ -201,15 +196,6 @@ def _nearest(view: BoundView, point: np.ndarray, at: int, end: int, best: float,
 
 
 @inlined
-def _position(keys: np.ndarray, key: int) -> int:
-    low, high = 0, len(keys)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
-    return low
-
-
-@inlined
 def _holds(keys: np.ndarray, key: int) -> bool:
-    at = _position(keys, key)
+    at = int(np.searchsorted(keys, key))
     return at < len(keys) and keys[at] == key

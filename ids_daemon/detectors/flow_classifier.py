@@ -1,0 +1,33 @@
+"""The detector of known attacks: the model classifies each row of features."""
+
+import numpy as np
+
+from ids_daemon.config import Sensitivity
+from ids_daemon.detectors.base import Detector, Observations, Setup
+from ids_daemon.model.scorer import Scorer
+
+# A threshold leaves a margin up to a score of 1. Each sensitivity scales that margin.
+_MARGIN_FACTORS = {"low": 0.5, "high": 1.5}
+_LOWEST_THRESHOLD = 0.01
+
+
+class FlowClassifier(Detector):
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        specs = setup.model.manifest.classes
+        self.classes = specs[1:]  # The first is normal.
+        self._scorer = Scorer(setup.model, setup.features)
+        thresholds = np.maximum(self._scorer.thresholds, [spec.least_score for spec in specs])
+        levels = [setup.sensitivity(spec.name) for spec in specs]
+        self._thresholds = np.array(list(map(_adjusted, thresholds, levels)), np.float32)
+
+    def detect(self, observed: Observations) -> np.ndarray:
+        labels, scores = self._scorer.flag(observed.rows.values, self._thresholds)
+        rows = np.flatnonzero(labels)
+        return self.findings(observed, rows, labels[rows] - 1, scores[rows])
+
+
+def _adjusted(threshold: float, level: Sensitivity) -> float:
+    if level == "normal":
+        return threshold
+    return np.inf if level == "off" else max(1 - _MARGIN_FACTORS[level] * (1 - threshold), _LOWEST_THRESHOLD)
