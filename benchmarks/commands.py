@@ -21,9 +21,12 @@ _SIZES = (20_000, 1_000_000)
 _STORE_COPIES = """
 WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < ?)
 INSERT INTO incidents
-SELECT printf('%012x', n * 2654435761), class, 1 + n % 4, start + n * 1000000, last + n * 1000000, written, 0, 0, 0,
-       addresses, origin, report
-FROM copy, (SELECT * FROM incidents LIMIT 1)"""
+SELECT NULL, printf('%012x', n * 2654435761), class, 1 + n % 4, start + n * 1000000, last + n * 1000000, written,
+       0, 0, 0
+FROM copy, (SELECT * FROM incidents WHERE key = 1)"""
+_FILL_COPIES = """
+INSERT OR IGNORE INTO reports SELECT key, origin, report FROM incidents, (SELECT * FROM reports WHERE incident = 1);
+INSERT OR IGNORE INTO hosts SELECT key, address, role FROM incidents, (SELECT * FROM hosts WHERE incident = 1)"""
 
 
 def _over_ipv6(frame: bytes) -> bytes:
@@ -99,6 +102,7 @@ class Commands:
             cost(IDS, "replay", "--sample", "--state-dir", folder)
             with closing(sqlite3.connect(folder / "incidents.db")) as database, database:
                 database.execute(_STORE_COPIES, [copies])
+                database.executescript(_FILL_COPIES)
         page = self._scratch / "page.html"
         for words in (["list"], ["list", "--class", "other"], ["list", "--host", "10.9.9.9"], ["report", "-o", page]):
             small, large = (["incidents", *words, "--state-dir", folder] for folder in folders)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ids_daemon.app.verdicts import with_narrowed_verdicts
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
 from ids_daemon.model.file import Model, load_model, model_bytes, shipped_models
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.verdicts import with_narrowed_verdicts
 
 _NONE_PROMOTED = b""
 _PATIENCE_SECONDS = 120  # The daemon may have to compile.

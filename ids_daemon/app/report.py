@@ -5,33 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import jinja2
-
 from ids_daemon.config import SEVERITY_NAMES
 from ids_daemon.decode.records import SECOND
 from ids_daemon.incidents.incident import Incident, Source
+from ids_daemon.pages import render_page
 from ids_daemon.sinks.table import endpoints, explanation, importance
 from ids_daemon.store.notice import Notice
-from ids_daemon.text import counted, duration, moment, printable, utc
+from ids_daemon.text import counted, duration, moment, utc
 
 _MOST_HOSTS = 15
 _MOST_TICKS = 6
 _MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
 _TICK_SECONDS = (
-    1,
-    2,
-    5,
-    10,
-    30,
-    _MINUTE,
-    2 * _MINUTE,
-    5 * _MINUTE,
-    10 * _MINUTE,
-    30 * _MINUTE,
-    _HOUR,
-    3 * _HOUR,
-    6 * _HOUR,
-    12 * _HOUR,
+    *(1, 2, 5, 10, 30),
+    *(minutes * _MINUTE for minutes in (1, 2, 5, 10, 30)),
+    *(hours * _HOUR for hours in (1, 3, 6, 12)),
 )
 
 
@@ -69,33 +57,33 @@ def report_page(notices: Sequence[Notice], total: int, subjects: Sequence[str], 
     lanes = defaultdict(list)
     for number, incident in enumerate(incidents, 1):
         lanes[incident.label].append((number, incident))
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ids_daemon.app", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        # Escaping leaves controls, such as those that reverse the direction of text.
-        finalize=lambda value: printable(value) if isinstance(value, str) else value,
-    )
-    environment.filters |= {"utc": utc, "counted": counted, "endpoints": endpoints, "explanation": explanation}
-    environment.filters["lasting"] = lambda incident: duration(max(incident.last - incident.start, 0) / SECOND)
-    page = environment.get_template("report.html").render(
-        notices=ordered,
-        total=total,
-        subjects=subjects,
-        totals=totals,
-        severities=SEVERITY_NAMES,
-        by_severity=Counter(incident.severity for incident in incidents),
-        axis=_Axis.around(incidents) if incidents else None,
-        lanes=lanes,
-        hosts={
+    values = {
+        "notices": ordered,
+        "total": total,
+        "subjects": subjects,
+        "totals": totals,
+        "severities": SEVERITY_NAMES,
+        "by_severity": Counter(incident.severity for incident in incidents),
+        "axis": _Axis.around(incidents) if incidents else None,
+        "lanes": lanes,
+        "hosts": {
             "Attackers": _hosts(incidents, _credible_sources),
             "Victims": _hosts(incidents, lambda incident: incident.top_victims),
         },
-        most_hosts=_MOST_HOSTS,
-    )
-    return page.encode()
+        "most_hosts": _MOST_HOSTS,
+    }
+    filters: dict[str, Callable[..., Any]] = {
+        "utc": utc,
+        "counted": counted,
+        "endpoints": endpoints,
+        "explanation": explanation,
+        "lasting": _lasting,
+    }
+    return render_page("app/report.html", values, filters)
+
+
+def _lasting(incident: Incident) -> str:
+    return duration(max(incident.last - incident.start, 0) / SECOND)
 
 
 def _credible_sources(incident: Incident) -> list[Source]:
@@ -107,8 +95,8 @@ def _credible_sources(incident: Incident) -> list[Source]:
 def _hosts(incidents: Sequence[Incident], named: Callable[[Incident], Sequence[Any]]) -> list[tuple[str, _Host]]:
     hosts: dict[str, _Host] = defaultdict(_Host)
     for incident in incidents:
-        for party in named(incident):
-            host = hosts[party.ip]
-            host.severity, host.packets = min(host.severity, incident.severity), host.packets + party.packets
+        for named_host in named(incident):
+            host = hosts[named_host.ip]
+            host.severity, host.packets = min(host.severity, incident.severity), host.packets + named_host.packets
             host.classes[incident.label] += 1
     return sorted(hosts.items(), key=lambda item: (item[1].severity, -item[1].packets))

@@ -44,7 +44,7 @@ def _filters(limit: int) -> Callable[[Command], Command]:
             "network",
             type=lambda text: ip_network(text, strict=False),
             metavar="ADDRESS",
-            help="An address or prefix among the most active attackers or victims.",
+            help="An address or prefix among the attackers or victims.",
         ),
         click.option("--open", "only_open", is_flag=True, help="Only those that are going on."),
         click.option(
@@ -156,9 +156,10 @@ def report(output: str, config_path: Path | None, state_dir: str | None, **filte
 def mark(incident_id: str, said: str, new_class: bool, config_path: Path | None, state_dir: str | None) -> None:
     """Say that an incident was false, true, or of another class. The next `learn` follows that."""
     from ids_daemon.app.scope import scope_lines
+    from ids_daemon.app.verdicts import known_classes, verdict_on
     from ids_daemon.incidents.suppression import HEADROOM
     from ids_daemon.model.site import FALSE, TRUE
-    from ids_daemon.store.verdicts import known_classes, save_verdict, verdict_on
+    from ids_daemon.store.verdicts import save_verdict
     from ids_daemon.text import printable
 
     said = said.strip().lower()

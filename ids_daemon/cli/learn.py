@@ -47,12 +47,13 @@ def command(
 
     The daemon's verdicts and what its model has learned are used too. With captures, that needs --state-dir or -c.
     """
+    from ids_daemon.app.verdicts import narrowed
     from ids_daemon.files import whole_output
     from ids_daemon.model.file import load_model, model_bytes, shipped_models
     from ids_daemon.model.site import MAX_BUDGET
     from ids_daemon.sources.captures import Captures
     from ids_daemon.store.traffic_sample import read_periods
-    from ids_daemon.store.verdicts import narrowed, read_verdicts
+    from ids_daemon.store.verdicts import read_verdicts
     from ids_daemon.training.site.learn import learn, require_sensor_model, starting_point
     from ids_daemon.training.site.ordinary import sample_captures
 

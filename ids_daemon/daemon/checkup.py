@@ -6,7 +6,6 @@ import socket
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -25,7 +24,8 @@ from ids_daemon.sinks.worker import reason
 from ids_daemon.sources.interfaces import link_state, merging_offloads
 from ids_daemon.sources.live import LiveCapture, require_distinct_interfaces, validate_interface
 from ids_daemon.sources.ring import packet_socket
-from ids_daemon.store.incidents import STORE_NAME, IncidentStore, Query
+from ids_daemon.store.database import STORE_NAME
+from ids_daemon.store.incidents import IncidentStore, Query
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.text import counted
 
@@ -102,8 +102,8 @@ def _state(config: Config) -> str:
     _require_room(folder, config.evidence.budget_mb)
     if not (folder / STORE_NAME).exists():
         return f"{folder} can be written"
-    with closing(IncidentStore(folder)) as store:
-        store.verify()
+    with IncidentStore(folder) as store:
+        store.database.verify()
         return f"{folder} holds {counted(store.count(Query()), 'incident')}"
 
 

@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
 from ids_daemon.app.promotion import announce
+from ids_daemon.app.verdicts import keep_incident_scopes
 from ids_daemon.config import Config
 from ids_daemon.daemon.endpoint import Endpoint
 from ids_daemon.daemon.feed import Feed
@@ -25,8 +26,8 @@ from ids_daemon.errors import described
 from ids_daemon.model.file import load_model
 from ids_daemon.sinks.outputs import create_eve_file
 from ids_daemon.sources.live import LiveCapture, validate, wall_clock
+from ids_daemon.store.database import upgrade_store
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.verdicts import keep_incident_scopes
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ def run_daemon(options: Options, signals: Signals) -> None:
         stack.enter_context(StateDirectory.of(config).owned())
         create_eve_file(config)
         endpoint = stack.enter_context(Endpoint(config.metrics.address)) if config.metrics.enabled else None
+        supervisor.status("opening the store")
+        upgrade_store(StateDirectory.of(config).path)
         supervisor.status("loading the model and compiling")
         daemon = Daemon(options, config, signals, supervisor)
         signals.work_to_flush = True

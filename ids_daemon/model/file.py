@@ -10,11 +10,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
-import zstandard
 
 from ids_daemon.addresses import AddressSet
 from ids_daemon.errors import UserError, is_out_of_memory
-from ids_daemon.files import packaged, whole_output
+from ids_daemon.files import packaged, whole_output, zstd
 from ids_daemon.model.checks import InvalidModel, require, require_array
 from ids_daemon.model.manifest import FORMAT_VERSION, Manifest
 from ids_daemon.model.parts import Parts
@@ -22,7 +21,13 @@ from ids_daemon.model.site import Site
 
 MAX_MODEL_BYTES = 128 << 20
 MAX_JSON_BYTES = 4 << 20
+_COMPRESSION: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 15,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _SIGNATURE = b"ids-daemon model\n"
+_DAMAGED = "it is damaged or cut short"
 _TOO_LARGE = f"it is larger than the limit of {MAX_MODEL_BYTES >> 20} MiB"
 
 
@@ -96,7 +101,7 @@ def model_bytes(model: Model) -> bytes:
         _decode(content)
     except (InvalidModel, msgspec.DecodeError) as error:
         raise UserError(f"cannot save the model: {error}; train it with other settings") from error
-    return zstandard.ZstdCompressor(level=15, write_checksum=True).compress(content)
+    return zstd.compress(content, options=_COMPRESSION)
 
 
 def _encode(model: Model) -> bytes:
@@ -115,18 +120,21 @@ def _encode(model: Model) -> bytes:
 
 
 def _unpack(packed: bytes) -> bytes:
-    require(packed.startswith(zstandard.FRAME_HEADER), "it is not a model file")
+    require(packed.startswith(_ZSTD_MAGIC), "it is not a model file")
     require(len(packed) <= MAX_MODEL_BYTES, _TOO_LARGE)
     try:
-        # The decompressor never writes more than the size that the frame declares.
-        size = zstandard.frame_content_size(packed)
-        require(size >= 0, "it is not a model file")
+        size = zstd.get_frame_info(packed).decompressed_size
+        if size is None:
+            raise InvalidModel("it is not a model file")
         require(size <= MAX_MODEL_BYTES, _TOO_LARGE)
-        return zstandard.ZstdDecompressor().decompress(packed, allow_extra_data=False)
-    except zstandard.ZstdError as error:
+        decompressor = zstd.ZstdDecompressor()
+        content = decompressor.decompress(packed, size + 1)  # A frame may hold more than it declares.
+    except zstd.ZstdError as error:
         if is_out_of_memory(error):
             raise MemoryError from error
-        raise InvalidModel("it is damaged or cut short") from error
+        raise InvalidModel(_DAMAGED) from error
+    require(decompressor.eof and not decompressor.unused_data, _DAMAGED)
+    return content
 
 
 def _decode(content: bytes) -> Model:

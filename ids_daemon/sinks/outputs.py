@@ -16,8 +16,8 @@ from ids_daemon.sinks.syslog import Syslog
 from ids_daemon.sinks.table import headline
 from ids_daemon.sinks.webhook import Webhook
 from ids_daemon.sinks.worker import MAX_WAITING, Sink, SinkError, Worker, reason
-from ids_daemon.store.incidents import Delivered, IncidentStore
-from ids_daemon.store.notice import Notice
+from ids_daemon.store.incidents import IncidentStore
+from ids_daemon.store.notice import Delivered, Notice
 from ids_daemon.store.state import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -151,4 +151,4 @@ class Outputs:
     def _note_done(self, sink: str, items: list[Any]) -> None:
         for item in items:
             if isinstance(item, Notice) and sink in item.owed_to:
-                self._store_worker.put(Delivered(sink, item.incident.incident_id))
+                self._store_worker.put(Delivered(sink, item.incident.incident_id, item.alert_number))

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from ids_daemon.config import EvidenceSettings, StoreSettings
 from ids_daemon.sinks.worker import Sink, SinkError
-from ids_daemon.store.incidents import DamagedStoreError, Delivered, IncidentStore, StoreError, set_aside
-from ids_daemon.store.notice import Notice
+from ids_daemon.store.database import DamagedStoreError, StoreError, set_aside
+from ids_daemon.store.incidents import IncidentStore
+from ids_daemon.store.notice import Delivered, Notice
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class StoreSink(Sink):
             if self._store and not self._store.path.exists():
                 self.close()
             if not self._store:
-                self._store = IncidentStore(self._folder, writable=True)
+                self._store = IncidentStore(self._folder, writable=True, as_daemon=True)
                 self._store.sweep()
             return action(self._store)
         except StoreError as error:

@@ -1,26 +1,33 @@
-"""The incident store: a SQLite file, with the evidence pcaps in a folder beside it."""
+"""Incidents, their hosts and their alerts in the store, with the evidence pcaps in a folder beside it."""
 
 import logging
 import os
-import shutil
+import socket
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_address
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
+from ids_daemon.addresses import IPV4_PREFIX
 from ids_daemon.config import MEGABYTE, SEVERITY_NAMES, EvidenceSettings, StoreSettings
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
-from ids_daemon.store.notice import Notice
-from ids_daemon.store.ownership import as_owner_of
+from ids_daemon.store.database import Database
+from ids_daemon.store.notice import Delivered, Notice
+from ids_daemon.store.verdicts import import_verdict_files
 from ids_daemon.text import printable, utc
+
+log = logging.getLogger(__name__)
+
+_DISK_BLOCK = 4_096
+_MOST_HOST_ROWS_TO_SORT = 50_000
+_WALL_AT_START = time.time() - time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -48,109 +55,104 @@ class Query:
         chosen = ", ".join(f"{words} {value}" for words, value in conditions.items() if value)
         return f"Incidents {chosen}" if chosen else "Every stored incident"
 
-    def in_sql(self, db: sqlite3.Connection) -> tuple[str, list[Any]]:
-        """A WHERE clause for this connection, and its values."""
-        tests = {
-            "id >= ?": self.id_prefix or None,
-            "id < ?": self.id_prefix + "~" if self.id_prefix else None,
-            "severity <= ?": self.severity,
-            "last >= ?": self.since,
-            "start <= ?": self.until,
-            "open = ?": self.only_open or None,
-        }
-        given = {test: value for test, value in tests.items() if value is not None}
-        conditions = ["1", *given]
-        if self.classes:
-            conditions.append(f"class IN ({', '.join('?' * len(self.classes))})")
-        if self.network:
-            first, last = packed_address(str(self.network[0])), packed_address(str(self.network[-1]))
-            db.create_function("involves", 1, lambda addresses: _any_between(addresses, first, last))
-            # SQLite rules out most rows by the bytes that all of the network's addresses begin with.
-            conditions += [
-                f"instr(addresses, x'{first[: 1 + self.network.prefixlen // 8].hex()}')",
-                "involves(addresses)",
-            ]
-        return " AND ".join(conditions), [*given.values(), *map(printable, self.classes)]
 
+class Position(NamedTuple):
+    """Where a page of incidents ended. The next page follows on from it, whatever has been added or deleted."""
 
-def packed_address(address: str) -> bytes:
-    packed = ip_address(address).packed
-    return bytes([len(packed)]) + packed
-
-
-def _any_between(addresses: bytes, first: bytes, last: bytes) -> bool:
-    at = 0
-    while at < len(addresses):
-        end = at + 1 + addresses[at]
-        if first <= addresses[at:end] <= last:
-            return True
-        at = end
-    return False
-
-
-log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
-STORE_NAME = "incidents.db"
-_DISK_BLOCK = 4_096
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS incidents (
-    id TEXT PRIMARY KEY,
-    class TEXT NOT NULL,
-    severity INTEGER NOT NULL,
-    start INTEGER NOT NULL,  -- Microseconds since 1970, UTC.
-    last INTEGER NOT NULL,
-    written REAL NOT NULL,  -- Seconds since 1970. Retention counts from here, so old captures can be replayed.
-    open INTEGER NOT NULL,
-    interrupted INTEGER NOT NULL,
-    evidence_bytes INTEGER NOT NULL DEFAULT 0,
-    addresses BLOB NOT NULL,  -- The named attackers and victims, each as a length byte and the address.
-    origin BLOB NOT NULL,
-    report BLOB NOT NULL
-);
--- It holds all that a query can ask about, so that a search reads no report.
-CREATE INDEX IF NOT EXISTS by_start ON incidents (start DESC, id, class, severity, last, open, addresses);
-CREATE INDEX IF NOT EXISTS by_written ON incidents (written);
-CREATE INDEX IF NOT EXISTS by_worth ON incidents (severity DESC, written);
-CREATE INDEX IF NOT EXISTS with_evidence ON incidents (severity DESC, written, evidence_bytes) WHERE evidence_bytes;
-CREATE INDEX IF NOT EXISTS unfinished ON incidents (start) WHERE open OR interrupted;
-CREATE TABLE IF NOT EXISTS undelivered (
-    sink TEXT NOT NULL, id TEXT NOT NULL, origin BLOB NOT NULL, report BLOB NOT NULL, UNIQUE (sink, id)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-_WALL_AT_START = time.time() - time.monotonic()
-
-
-class StoreError(UserError):
-    pass
-
-
-class DamagedStoreError(StoreError):
-    pass
-
-
-class Delivered(NamedTuple):
-    sink: str
+    severity: int
+    start: int
     incident_id: str
+
+    @classmethod
+    def of(cls, incident: Incident) -> "Position":
+        return cls(incident.severity, incident.start, incident.incident_id)
+
+
+class Alert(NamedTuple):
+    incident_id: str
+    number: int
+    time: int
+    severity: int
+    notice: Notice | None
+    """The incident as it was raised. Release 0.1 kept that only until it was delivered."""
+
+
+Conditions = dict[str, Sequence[Any]]
+"""Terms of a WHERE clause, each with the values of its placeholders."""
 
 
 class IncidentStore:
-    def __init__(self, folder: Path, writable: bool = False) -> None:
-        self.path, self._evidence = folder / STORE_NAME, folder / "evidence"
-        # A reader needs no change of user: SQLite gives the log that root creates to the owner of the store.
-        with self._explained(), as_owner_of(folder) if writable else nullcontext():
-            self._db = self._create() if writable else self._open_to_read()
+    def __init__(self, folder: Path, writable: bool = False, as_daemon: bool = False) -> None:
+        self.database = Database(folder, writable, as_daemon)
+        self.path, self._evidence = self.database.path, folder / "evidence"
+        if writable:
             try:
-                self._prepare(writable)
+                with self.database.transaction() as db:
+                    self._evidence.mkdir(0o750, exist_ok=True)
+                    import_verdict_files(db, folder)
             except BaseException:
-                self._db.close()
+                self.close()
                 raise
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def close(self) -> None:
-        self._db.close()
+        self.database.close()
+
+    def find(self, query: Query, most_severe: bool = False, after: Position | None = None) -> list[Notice]:
+        """The latest to start come first; with `most_severe`, within each severity."""
+        if not most_severe:
+            return self._latest(query, _started_before(after))
+        found: list[Notice] = []
+        for severity in range(after.severity if after else 1, (query.severity or max(SEVERITY_NAMES)) + 1):
+            rest = replace(query, limit=None if query.limit is None else query.limit - len(found))
+            resumed = _started_before(after) if after and after.severity == severity else {}
+            found += self._latest(rest, {"severity = ?": [severity], **resumed})
+        return found
+
+    def one(self, id_prefix: str) -> Notice:
+        found = self.find(Query(id_prefix=printable(id_prefix.lower()) or "none", limit=2))
+        if len(found) != 1:
+            many = "several incidents have an id that starts" if found else "no incident has the id"
+            raise UserError(f"{many} {id_prefix}; `ids-daemon incidents list` shows the ids")
+        return found[0]
+
+    def count(self, query: Query) -> int:
+        return self._select("count(*) FROM incidents", self._conditions(query))[0][0]
+
+    def alerts(self, query: Query, after: Alert | None = None) -> list[Alert]:
+        """The alerts of the incidents that match, the latest first. `after` is the last of the page before."""
+        conditions = self._conditions(query)
+        if after:
+            place = after.time, after.time, after.incident_id, after.number
+            conditions["time <= ? AND (time < ? OR (incident_id, number) > (?, ?))"] = place
+        rows = self._select(
+            "id, number, time, alerts.severity, origin, report FROM incidents JOIN alerts ON incident_id = id",
+            conditions,
+            "time DESC, incident_id, number",
+            query.limit,
+        )
+        return [
+            Alert(name, number, raised, severity, report and self._notice(name, origin, report, number))
+            for name, number, raised, severity, origin, report in rows
+        ]
+
+    def unfinished(self) -> list[Notice]:
+        """The incidents that were going on when the daemon last stopped or was killed, the oldest first."""
+        return self._latest(Query(), {"(open OR interrupted)": []})[::-1]
+
+    def undelivered(self, sink: str) -> list[Notice]:
+        """The alerts that the sink is owed, as they were raised."""
+        owed = "alerts.incident_id, origin, report, number FROM undelivered JOIN alerts"
+        same_alert = "(alerts.incident_id, number) = (undelivered.incident_id, alert_number)"
+        return self._notices(self._select(owed, {same_alert: [], "sink = ?": [sink], "report NOTNULL": []}, "position"))
+
+    def evidence(self, incident_id: str) -> Path | None:
+        return path if (path := self._pcap(incident_id)).is_file() else None
 
     def write(
         self,
@@ -160,142 +162,67 @@ class IncidentStore:
     ) -> int:
         """Apply the changes in one transaction, and keep to any limits. Returns how many pcaps could not be saved."""
         unsaved = 0
-        with self._explained(), as_owner_of(self.path.parent), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
+        with self.database.transaction() as db:
             for change in changes:
                 if isinstance(change, Delivered):
-                    self._db.execute("DELETE FROM undelivered WHERE sink = ? AND id = ?", change)
+                    db.execute("DELETE FROM undelivered WHERE (sink, incident_id, alert_number) = (?, ?, ?)", change)
+                    _delete_orphaned_alerts(db, change.incident_id)
                 else:
-                    self._record(change)
-                    unsaved += bool(change.evidence) and not self._save_evidence(change)
+                    _record(db, change)
+                    unsaved += bool(change.evidence) and not self._save_evidence(db, change)
             if limits and evidence:
-                self._prune(limits, evidence)
+                self._prune(db, limits, evidence)
         return unsaved
-
-    def find(self, query: Query, most_severe: bool = False) -> list[Notice]:
-        """The latest to start come first, if asked within each severity."""
-        order = "severity, start DESC, id" if most_severe else "start DESC, id"
-        where, values = query.in_sql(self._db)
-        limit = -1 if query.limit is None else query.limit
-        return self._notices(f"FROM incidents WHERE {where} ORDER BY {order} LIMIT ?", *values, limit)
-
-    def one(self, id_prefix: str) -> Notice:
-        found = self.find(Query(id_prefix=printable(id_prefix.lower()) or "none", limit=2))
-        if len(found) != 1:
-            many = "several incidents have an id that starts" if found else "no incident has the id"
-            raise UserError(f"{many} {id_prefix}; `ids-daemon incidents list` shows the ids")
-        return found[0]
-
-    def verify(self) -> None:
-        """Read every page, and raise if one is damaged."""
-        with self._explained():
-            (verdict,) = self._db.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise DamagedStoreError(f"{self.path} is damaged; stop the daemon and move it away")
-
-    def count(self, query: Query) -> int:
-        where, values = query.in_sql(self._db)
-        with self._explained():
-            return self._db.execute(f"SELECT count(*) FROM incidents WHERE {where}", values).fetchone()[0]
-
-    def unfinished(self) -> list[Notice]:
-        """The incidents that were going on when the daemon last stopped or was killed."""
-        return self._notices("FROM incidents WHERE open OR interrupted ORDER BY start")
-
-    def undelivered(self, sink: str) -> list[Notice]:
-        return self._notices("FROM undelivered WHERE sink = ? ORDER BY rowid", sink)
-
-    def evidence(self, incident_id: str) -> Path | None:
-        return path if (path := self._pcap(incident_id)).is_file() else None
 
     def sweep(self) -> None:
         """Delete the evidence of transactions that a kill cut short."""
-        with self._explained(), as_owner_of(self.path.parent), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            known = {self._pcap(name) for (name,) in self._db.execute("SELECT id FROM incidents WHERE evidence_bytes")}
+        with self.database.transaction() as db:
+            known = {self._pcap(name) for (name,) in db.execute("SELECT id FROM incidents WHERE evidence_bytes")}
             for path in {*self._evidence.glob("*.pcap"), *self._evidence.glob(".*.part")} - known:
                 path.unlink()
 
-    def _create(self) -> sqlite3.Connection:
-        self._evidence.mkdir(0o750, exist_ok=True)
-        if not self.path.exists():  # SQLite would make it readable by all.
-            self.path.touch(0o640)
-        return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+    def _conditions(self, query: Query) -> Conditions:
+        # The + keeps SQLite from choosing the index by severity, which would make it sort most of the store.
+        tests = {"+incidents.severity <= ?": query.severity, "last >= ?": query.since, "start <= ?": query.until}
+        conditions: Conditions = {test: [value] for test, value in tests.items() if value is not None}
+        if query.id_prefix:
+            conditions["id >= ? AND id < ?"] = query.id_prefix, query.id_prefix + "~"
+        if query.only_open:
+            conditions["open"] = []
+        if query.classes:
+            conditions[f"class IN ({', '.join('?' * len(query.classes))})"] = list(map(printable, query.classes))
+        return conditions | (self._involving(query.network) if query.network else {})
 
-    def _open_to_read(self) -> sqlite3.Connection:
+    def _involving(self, network: IPv4Network | IPv6Network) -> Conditions:
+        """A rare host's incidents are fetched and sorted. For a common one, a page is found sooner in order of time."""
+        ends = [_address_key(network[end].packed) for end in (0, -1)]
+        matches = "SELECT incident FROM hosts WHERE address BETWEEN ? AND ?"
+        if self.database.rows(f"{matches} LIMIT 1 OFFSET {_MOST_HOST_ROWS_TO_SORT}", ends):
+            return {f"EXISTS ({matches} AND incident = key)": ends}
+        return {f"key IN ({matches})": ends}
+
+    def _latest(self, query: Query, more: Conditions) -> list[Notice]:
+        # The page is chosen first, so that only its own reports are read.
+        order = "start DESC, id"
+        page, values = _statement("key, id, start FROM incidents", self._conditions(query) | more, order, query.limit)
+        reports = f"SELECT id, origin, report FROM ({page}) CROSS JOIN reports ON incident = key ORDER BY {order}"
+        return self._notices(self.database.rows(reports, values))
+
+    def _select(self, what: str, conditions: Conditions, order: str = "1", limit: int | None = None) -> list[Any]:
+        return self.database.rows(*_statement(what, conditions, order, limit))
+
+    def _notices(self, rows: Iterable[Any]) -> list[Notice]:
+        return [notice for row in rows if (notice := self._notice(*row))]
+
+    def _notice(self, name: str, origin: bytes, report: bytes, alert_number: int = 1) -> Notice | None:
         try:
-            self.path.stat()
-        except FileNotFoundError:
-            remedy = "start the daemon, or name its state directory with --state-dir"
-            raise StoreError(f"there is no incident store in {self.path.parent}; {remedy}") from None
-        # With no writer there is no log, and a reader who may not create one must be told not to look for it.
-        frozen = not os.access(self.path.parent, os.W_OK) and not Path(f"{self.path}-wal").exists()
-        return sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro&immutable={int(frozen)}", uri=True)
+            incident = msgspec.json.decode(report, type=Incident)
+            return Notice(incident, msgspec.json.decode(origin), alert_number=alert_number)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:  # One row is no reason to give up the others.
+            log.warning("cannot read the incident %s in %s (%s), so it is left out", name, self.path, error)
+            return None
 
-    def _prepare(self, writable: bool) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version not in (0, FORMAT_VERSION):
-            raise StoreError(f"{self.path} has format {version}, not {FORMAT_VERSION}; upgrade ids-daemon or move it")
-        if writable:
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 4194304;")
-            if not version:
-                self._db.executescript(_SCHEMA)
-        elif not version:  # Its writer has only just created it.
-            self._db.close()
-            self._db = sqlite3.connect(":memory:")
-            self._db.executescript(_SCHEMA)
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.DatabaseError as error:
-            if type(error) not in (sqlite3.DatabaseError, sqlite3.OperationalError):  # The other kinds are our faults.
-                raise
-            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                remedy = "the daemon sets it aside and starts a new one; `sqlite3 .recover` may rescue it"
-                raise DamagedStoreError(f"{self.path} is damaged ({error}); {remedy}") from error
-            raise StoreError(f"cannot use {self.path}: {error}; check its permissions and the free space") from error
-        except OSError as error:
-            remedy = "check the free space, and that you are root or in the group that owns it"
-            raise StoreError(f"cannot use {self.path}: {error.strerror}; {remedy}") from error
-
-    def _notices(self, clauses: str, *values: Any) -> list[Notice]:
-        with self._explained():
-            rows = self._db.execute(f"SELECT id, report, origin {clauses}", values).fetchall()
-        notices = []
-        for name, report, origin in rows:
-            try:
-                notices.append(Notice(msgspec.json.decode(report, type=Incident), msgspec.json.decode(origin)))
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:  # One row is no reason to give up the others.
-                log.warning("cannot read the incident %s in %s (%s), so it is left out", name, self.path, error)
-        return notices
-
-    def _record(self, notice: Notice) -> None:
-        incident = notice.incident
-        named = [source.ip for source in incident.top_sources] + [victim.ip for victim in incident.top_victims]
-        row = {
-            "id": incident.incident_id,
-            "class": incident.label,
-            "severity": incident.severity,
-            "start": incident.start,
-            "last": incident.last,
-            "written": _now(),
-            "open": incident.status != "closed",
-            "interrupted": notice.interrupted,
-            "addresses": b"".join(map(packed_address, named)),
-            "origin": msgspec.json.encode(notice.origin),
-            "report": msgspec.json.encode(incident),
-        }
-        names, places = ", ".join(row), ", ".join(f":{name}" for name in row)
-        self._db.execute(
-            f"INSERT INTO incidents ({names}) VALUES ({places}) ON CONFLICT (id) DO UPDATE SET ({names}) = ({places})",
-            row,
-        )
-        owed = (row | {"sink": sink} for sink in notice.owed_to)
-        self._db.executemany("INSERT OR IGNORE INTO undelivered VALUES (:sink, :id, :origin, :report)", owed)
-
-    def _save_evidence(self, notice: Notice) -> bool:
+    def _save_evidence(self, db: sqlite3.Connection, notice: Notice) -> bool:
         """The incident matters more than its evidence, so a failure here does not undo the transaction."""
         pcap, incident_id = notice.evidence or b"", notice.incident.incident_id
         try:
@@ -305,42 +232,105 @@ class IncidentStore:
         except (OSError, UserError):
             return False
         on_disk = -(-len(pcap) // _DISK_BLOCK) * _DISK_BLOCK
-        self._db.execute("UPDATE incidents SET evidence_bytes = ? WHERE id = ?", (on_disk, incident_id))
+        db.execute("UPDATE incidents SET evidence_bytes = ? WHERE id = ?", (on_disk, incident_id))
         return True
 
-    def _prune(self, limits: StoreSettings, evidence: EvidenceSettings) -> None:
-        run = self._db.execute
-        self._delete(run("SELECT id FROM incidents WHERE written < ?", [_now() - limits.keep_days * 86_400]))
-        surplus = run("SELECT count(*) FROM incidents").fetchone()[0] - limits.max_incidents
-        self._delete(run("SELECT id FROM incidents ORDER BY severity DESC, written LIMIT ?", [max(surplus, 0)]))
-        (used,) = run("SELECT total(evidence_bytes) FROM incidents WHERE evidence_bytes").fetchone()
+    def _prune(self, db: sqlite3.Connection, limits: StoreSettings, evidence: EvidenceSettings) -> None:
+        """Beyond a limit, the oldest of the least severe go first."""
+        self._delete(db, "WHERE written < ?", _now() - limits.keep_days * 86_400)
+        surplus = db.execute("SELECT count(*) FROM incidents").fetchone()[0] - limits.max_incidents
+        self._delete(db, "ORDER BY severity DESC, written LIMIT ?", max(surplus, 0))
+        (used,) = db.execute("SELECT total(evidence_bytes) FROM incidents WHERE evidence_bytes").fetchone()
         while used > evidence.budget_mb * MEGABYTE:
             cheapest = "SELECT id, evidence_bytes FROM incidents WHERE evidence_bytes ORDER BY severity DESC, written"
-            incident_id, size = run(f"{cheapest} LIMIT 1").fetchone()
-            run("UPDATE incidents SET evidence_bytes = 0 WHERE id = ?", [incident_id])
+            incident_id, size = db.execute(f"{cheapest} LIMIT 1").fetchone()
+            db.execute("UPDATE incidents SET evidence_bytes = 0 WHERE id = ?", [incident_id])
             self._pcap(incident_id).unlink(missing_ok=True)
             used -= size
 
-    def _delete(self, ids: sqlite3.Cursor) -> None:
-        for (incident_id,) in ids.fetchall():
-            self._db.execute("DELETE FROM incidents WHERE id = ?", [incident_id])
+    def _delete(self, db: sqlite3.Connection, clauses: str, value: float) -> None:
+        for (incident_id,) in db.execute(f"SELECT id FROM incidents {clauses}", [value]).fetchall():
+            db.execute("DELETE FROM incidents WHERE id = ?", [incident_id])
+            _delete_orphaned_alerts(db, incident_id)
             self._pcap(incident_id).unlink(missing_ok=True)
 
     def _pcap(self, incident_id: str) -> Path:
         return self._evidence / Path(f"{incident_id}.pcap").name
 
 
-def set_aside(folder: Path) -> Path:
-    """Move a damaged store out of the way, with its evidence. An earlier damaged one is replaced."""
-    keep = folder / "damaged"
-    with as_owner_of(folder):
-        shutil.rmtree(keep, ignore_errors=True)
-        keep.mkdir(0o750)
-        for path in (*folder.glob(f"{STORE_NAME}*"), *folder.glob("evidence")):
-            path.rename(keep / path.name)
-    return keep
+def _statement(what: str, conditions: Conditions, order: str, limit: int | None) -> tuple[str, list[Any]]:
+    where, values = " AND ".join(conditions) or "1", [value for some in conditions.values() for value in some]
+    return f"SELECT {what} WHERE {where} ORDER BY {order} LIMIT ?", [*values, -1 if limit is None else limit]
+
+
+def _started_before(position: Position | None) -> Conditions:
+    if not position:
+        return {}
+    return {"start <= ? AND (start < ? OR id > ?)": (position.start, position.start, position.incident_id)}
+
+
+def _record(db: sqlite3.Connection, notice: Notice) -> None:
+    incident, origin, report = notice.incident, msgspec.json.encode(notice.origin), msgspec.json.encode(notice.incident)
+    row = {
+        "class": incident.label,
+        "severity": incident.severity,
+        "start": incident.start,
+        "last": incident.last,
+        "written": _now(),
+        "open": incident.status != "closed",
+        "interrupted": notice.interrupted,
+    }
+    names, places = ", ".join(row), ", ".join(f":{name}" for name in row)
+    db.execute(
+        f"INSERT INTO incidents (id, {names}) VALUES (:id, {places})"
+        f" ON CONFLICT (id) DO UPDATE SET ({names}) = ({places})",
+        row | {"id": incident.incident_id},
+    )
+    (key,) = db.execute("SELECT key FROM incidents WHERE id = ?", [incident.incident_id]).fetchone()
+    db.execute("REPLACE INTO reports VALUES (?, ?, ?)", (key, origin, report))
+    named, stored = set(_hosts(incident)), set(db.execute("SELECT address, role FROM hosts WHERE incident = ?", [key]))
+    db.executemany(f"DELETE FROM hosts WHERE (incident, address, role) = ({key}, ?, ?)", stored - named)
+    db.executemany(f"INSERT INTO hosts VALUES ({key}, ?, ?)", named - stored)
+    if notice.is_alert:
+        alert = incident.incident_id, notice.alert_number
+        raised = *alert, incident.time, incident.severity, origin, report
+        db.execute("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?)", raised)
+        owed = [(sink, *alert) for sink in notice.owed_to]
+        db.executemany("INSERT OR IGNORE INTO undelivered (sink, incident_id, alert_number) VALUES (?, ?, ?)", owed)
+
+
+def _delete_orphaned_alerts(db: sqlite3.Connection, incident_id: str) -> None:
+    """If the incident is gone, delete its alerts, except those that a sink is still owed."""
+    db.execute(
+        "DELETE FROM alerts WHERE incident_id = :id AND NOT EXISTS (SELECT 1 FROM incidents WHERE id = :id)"
+        " AND number NOT IN (SELECT alert_number FROM undelivered WHERE incident_id = :id)",
+        {"id": incident_id},
+    )
+
+
+def _hosts(incident: Incident) -> Iterator[tuple[bytes, str]]:
+    """The address and role of every host that the incident's top lists or its extent name."""
+    extent = incident.extent
+    for role, top, listed in (
+        ("attacker", incident.top_sources, extent and extent.attackers),
+        ("victim", incident.top_victims, extent and extent.victims),
+    ):
+        for text in (*(host.ip for host in top), *(listed or ())):
+            first, _, last = text.partition("-")
+            for number in range(_address_number(first), _address_number(last or first) + 1):
+                packed = number.to_bytes(16)
+                yield _address_key(packed[12:] if number >> 32 == IPV4_PREFIX >> 32 else packed), role
+
+
+def _address_number(text: str) -> int:
+    """IPv4 counts as ::ffff:a.b.c.d. `ipaddress` is too slow for a thousand hosts in each of many reports a second."""
+    return int.from_bytes(socket.inet_pton(socket.AF_INET6, text if ":" in text else f"::ffff:{text}"))
+
+
+def _address_key(packed: bytes) -> bytes:
+    return bytes([len(packed)]) + packed
 
 
 def _now() -> float:
-    """A clock that is stepped years ahead must not expire the whole store."""
+    """The wall clock without its steps: one that jumps years ahead must not expire the whole store."""
     return _WALL_AT_START + time.monotonic()

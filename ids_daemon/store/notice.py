@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ids_daemon.incidents.incident import Incident
 
@@ -21,6 +22,8 @@ class Notice:
     """The sinks that must get it even if the daemon is killed first."""
     interrupted: bool = False
     """The incident is closed only because the daemon stopped."""
+    alert_number: int = 1
+    """Which of its incident's alerts it is, if it is one."""
     stored: threading.Event = field(default_factory=threading.Event)
     _made: float = field(default_factory=time.monotonic)
 
@@ -31,3 +34,11 @@ class Notice:
     def wait_for_store(self) -> None:
         """Whoever sees an alert should find it in the store, but a store that fails must not hold alerts back."""
         self.stored.wait(self._made + _LONGEST_WAIT_FOR_STORE - time.monotonic())
+
+
+class Delivered(NamedTuple):
+    """A sink has taken an alert, or has given it up."""
+
+    sink: str
+    incident_id: str
+    alert_number: int

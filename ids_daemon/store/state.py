@@ -26,7 +26,7 @@ _WRITTEN_IN_PLACE = (
     "sample",
     "eve.json",
 )
-_LOCK_PATIENCE = 10  # Tenths of a second. `running_pid` holds the lock for an instant.
+_LOCK_RETRIES = 10  # A tenth of a second apart, as `running_pid` holds the lock for an instant.
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,6 @@ class StateDirectory:
         return self.path / "verdicts"
 
     @property
-    def incident_scopes(self) -> Path:
-        return self.path / "incident-scopes.json"
-
-    @property
     def pid_file(self) -> Path:
         return self.path / "daemon.pid"
 
@@ -82,7 +78,7 @@ class StateDirectory:
         return str(Path(os.environ.get("LOGS_DIRECTORY") or self.path) / "eve.json")
 
     def create(self) -> None:
-        """Also gives its owner what root left in it, as release 0.1 did."""
+        """Also hands its owner the files that release 0.1, run by root, left in it."""
         try:
             with as_owner_of(next(place for place in (self.path, *self.path.absolute().parents) if place.exists())):
                 self.path.mkdir(0o750, parents=True, exist_ok=True)
@@ -104,14 +100,10 @@ class StateDirectory:
 
     @contextmanager
     def owned(self) -> Iterator[None]:
-        """Be its only daemon. The lock is on the directory itself, which works even if that is read-only."""
+        """Be its only daemon."""
         self.create()
-        with self._descriptor() as descriptor:
-            for _ in range(_LOCK_PATIENCE):
-                if _locked(descriptor):
-                    break
-                time.sleep(0.1)
-            else:
+        with self.locked() as is_ours:
+            if not is_ours:
                 raise UserError(f"another ids-daemon uses {self.path}; stop it, or give this one its own --state-dir")
             try:
                 with self.as_owner():
@@ -129,21 +121,27 @@ class StateDirectory:
 
     def running_pid(self) -> int | None:
         """The daemon that has this directory. A pid file that a killed one left is not believed."""
-        with suppress(OSError, ValueError), self._descriptor() as descriptor:
-            return None if _locked(descriptor) else int(self.pid_file.read_text())
+        with suppress(OSError, ValueError), self.locked(retries=0) as is_ours:
+            return None if is_ours else int(self.pid_file.read_text())
         return None
 
     @contextmanager
-    def _descriptor(self) -> Iterator[int]:
+    def locked(self, retries: int = _LOCK_RETRIES) -> Iterator[bool]:
+        """Try to hold the lock that a daemon of any release holds while it runs, and yield whether that worked.
+
+        The lock is on the directory itself, so it can be taken even if that is read-only.
+        """
         descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            yield descriptor
+            while not (is_ours := _try_lock(descriptor)) and retries:
+                time.sleep(0.1)
+                retries -= 1
+            yield is_ours
         finally:
             os.close(descriptor)
 
 
-def _locked(descriptor: int) -> bool:
-    """Take the lock, if it is free."""
+def _try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -1,164 +1,163 @@
-"""The operator's verdicts, one file each. They outlive the incidents in the store."""
+"""The operator's verdicts in the store. Retention never deletes one.
+
+A verdict cannot be made again from traffic, so each is first written to a file of its own in `verdicts/`, and a writer
+of the store takes in every file that differs from its row. That one rule brings in the verdicts of release 0.1, those
+given while the store could not be written, and all of them after a damaged store was set aside.
+"""
 
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import closing
+import sqlite3
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import UNSET
-from msgspec.structs import replace
 
 from ids_daemon.addresses import AddressSet
-from ids_daemon.config import Config
-from ids_daemon.decode.records import ICMP, ICMP6
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
-from ids_daemon.incidents.incident import Incident
-from ids_daemon.model.file import Model, load_model
-from ids_daemon.model.site import ANOMALY, FALSE, TRUE, Scope, Verdict, protocols_in
-from ids_daemon.store.incidents import IncidentStore, Query, StoreError
+from ids_daemon.model.site import Scope, Verdict
+from ids_daemon.store.database import STORE_NAME, Database, StoreError
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.traffic_sample import read_periods
 
 log = logging.getLogger(__name__)
 
 Content = TypeVar("Content")
+_UNREADABLE = (OSError, msgspec.DecodeError, UnicodeDecodeError)
+_FIRST_FORMAT_WITH_VERDICTS = 2
+_VERDICT_ROWS = "SELECT incident_id, verdict FROM verdicts ORDER BY position"
 
 
-def verdict_on(incident: Incident, said: str) -> Verdict:
-    return Verdict(
-        incident_id=incident.incident_id,
-        said=said,
-        label=incident.renamed_from or incident.label,
-        latest_row=incident.latest_row,
-        peak_row=incident.peak_row,
-        scope=_scope_of(incident),
-    )
+class _VerdictFile(NamedTuple):
+    verdict: Verdict
+    content: bytes
+    time: int
 
 
 def save_verdict(state: StateDirectory, verdict: Verdict) -> None:
-    with state.as_owner():
-        state.verdicts.mkdir(0o750, exist_ok=True)
-        _write(state.verdicts / Path(f"{verdict.incident_id}.json").name, verdict)
+    """It replaces an earlier one on the same incident."""
+    path = _write(state, f"{verdict.incident_id}.json", verdict)
+    # The file is enough if the store is busy, is damaged, or is still in use by an older daemon.
+    with suppress(StoreError), closing(Database(state.path, writable=True)) as database, database.transaction() as db:
+        db.execute("DELETE FROM verdicts WHERE incident_id = ?", [path.stem])  # Even a repeat becomes the latest.
+        import_verdict_files(db, state.path)
 
 
-def read_verdicts(state: StateDirectory) -> list[Verdict]:
-    """The oldest first."""
-    paths = sorted(state.verdicts.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
-    return [_read(path, Verdict, "delete it and mark that incident again") for path in paths]
+def read_verdicts(state: StateDirectory, strict: bool = True) -> list[Verdict]:
+    """The oldest first. With `strict`, a verdict that can be read from neither its file nor its row is an error."""
+    rows = dict(_rows(state, _VERDICT_ROWS))
+    files, unreadable = _verdict_files(state)
+    verdicts = _decoded(rows, Verdict)
+    for file in _differing(files, rows):
+        verdicts.pop(file.verdict.incident_id, None)
+        verdicts[file.verdict.incident_id] = file.verdict
+    for path, fault in unreadable.items():
+        if strict and path.stem not in verdicts:
+            raise UserError(f"{fault}; delete it and mark that incident again")
+        _warn_of(fault, path.stem in verdicts)
+    return list(verdicts.values())
 
 
-def known_classes(state: StateDirectory, config: Config) -> list[str]:
-    """The attack classes of the default model and the daemon's, and those that verdicts have made."""
-    models = [load_model(name) for name in dict.fromkeys(["default", state.model(config)])]
-    learned = [verdict for model in models if model.parts.site for verdict in model.parts.site.verdicts]
-    made = [verdict.said for verdict in (*learned, *read_verdicts(state)) if verdict.said not in (TRUE, FALSE)]
-    return [*(name for model in models for name in model.manifest.class_names[1:]), ANOMALY, *made]
+def save_incident_scopes(state: StateDirectory, scopes: Mapping[str, Scope]) -> None:
+    """They go into the store with the verdicts' files, when a writer next opens it."""
+    for incident_id, scope in scopes.items():
+        _write(state, f"{incident_id}.scope", scope)
 
 
-def narrowed(state: StateDirectory, verdicts: Sequence[Verdict]) -> list[Verdict]:
-    """Release 0.1 left one end of a verdict open if it had several hosts. Bound that by what the incident shows."""
-    scopes, result = _incident_scopes(state, verdicts), []
-    for verdict in verdicts:
-        own = verdict.covered
-        if own.unbounded and (seen := scopes.get(verdict.incident_id)):
-            # The incident may have grown since it was marked, so what the verdict does name comes first.
-            scope = Scope(*(getattr(own, name) or getattr(seen, name) for name in Scope.__struct_fields__))
-            verdict = replace(verdict, attackers=UNSET, victim=UNSET, port=UNSET, scope=scope)
-        result.append(verdict)
-    return result
+def read_incident_scopes(state: StateDirectory) -> dict[str, Scope]:
+    """By incident id: what it touched, as saved for a verdict that has no scope of its own."""
+    rows = dict(_rows(state, "SELECT incident_id, scope FROM incident_scopes"))
+    return _decoded(rows, Scope) | _decoded(_scope_files(state), Scope)
 
 
-def with_narrowed_verdicts(state: StateDirectory, model: Model) -> Model:
-    """It keeps its identity, which names the file."""
-    if not (site := model.parts.site):
-        return model
-    verdicts = narrowed(state, site.verdicts)
-    if wide := [verdict.incident_id for verdict in verdicts if verdict.said == FALSE and verdict.covered.unbounded]:
-        log.warning(
-            "the verdicts on %s hold for any host at one end, as their incidents are gone; see docs/retraining.md",
-            ", ".join(wide),
-        )
-    return Model(model.manifest, replace(model.parts, site=replace(site, verdicts=verdicts)), model.content)
+def import_verdict_files(db: sqlite3.Connection, folder: Path) -> None:
+    """Call it inside a transaction. A file that cannot be read is named and left where it is."""
+    state, rows = StateDirectory(folder), dict(db.execute(_VERDICT_ROWS))
+    files, unreadable = _verdict_files(state)
+    db.executemany(
+        "REPLACE INTO verdicts (incident_id, time, said, verdict) VALUES (?, ?, ?, ?)",
+        [(verdict.incident_id, time, verdict.said, content) for verdict, content, time in _differing(files, rows)],
+    )
+    db.executemany("INSERT OR IGNORE INTO incident_scopes VALUES (?, ?)", _scope_files(state).items())
+    for path, fault in unreadable.items():
+        _warn_of(fault, path.stem in rows)
 
 
-def keep_incident_scopes(state: StateDirectory, model: Model) -> None:
-    """Save what `narrowed` needs for the verdict files and this model as loaded, before retention deletes it."""
-    try:
-        verdicts = [*(model.parts.site.verdicts if model.parts.site else ()), *read_verdicts(state)]
-        if (scopes := _incident_scopes(state, verdicts)).keys() - _saved_scopes(state).keys():
-            with state.as_owner():
-                _write(state.incident_scopes, scopes)
-    except (OSError, UserError) as error:
-        log.warning("cannot keep the scopes of earlier verdicts: %s", error)
+def _warn_of(fault: str, has_row: bool) -> None:
+    outcome = "the store's copy of that verdict holds" if has_row else "that verdict is left out"
+    log.warning("%s, so %s; delete the file and mark that incident again", fault, outcome)
 
 
-def _scope_of(incident: Incident) -> Scope:
-    if extent := incident.extent:
-        attackers, victims = extent.attackers, extent.victims
-        protocols: list[int] | None = extent.protocols
-        ports: list[tuple[int, int]] | None = extent.ports
-    else:  # Release 0.1 stored it, with only the most active hosts and one flow.
-        flow = incident.flow
-        attackers = (
-            [host.ip for host in incident.top_sources] if incident.sources <= len(incident.top_sources) else None
-        )
-        victims = [host.ip for host in incident.top_victims] if incident.victims <= len(incident.top_victims) else None
-        protocols = [flow.protocol] if incident.ports == 1 else protocols_in(incident.peak_row)
-        ports = [(flow.dest_port,) * 2] if incident.ports == 1 and flow.protocol not in (ICMP, ICMP6) else None
-    attacker_set, victim_set = (AddressSet.from_texts(texts) if texts else None for texts in (attackers, victims))
-    return Scope(attacker_set, victim_set, protocols, ports, incident.direction)
+def _differing(files: Iterable[_VerdictFile], rows: Mapping[str, bytes]) -> list[_VerdictFile]:
+    return [file for file in files if rows.get(file.verdict.incident_id) != file.content]
 
 
-def _incident_scopes(state: StateDirectory, verdicts: Sequence[Verdict]) -> dict[str, Scope]:
-    """For the unbounded verdicts: as saved before, else from the store, else from the traffic sample."""
-    if not (wanted := {verdict.incident_id for verdict in verdicts if verdict.covered.unbounded}):
-        return {}
-    scopes = _saved_scopes(state)
-    for find in (_in_store, _in_sample):
-        if missing := wanted - scopes.keys():
-            scopes |= {incident.incident_id: _scope_of(incident) for incident in find(state, missing)}
-    return scopes
+def _verdict_files(state: StateDirectory) -> tuple[list[_VerdictFile], dict[Path, str]]:
+    """The latest file on each incident, the oldest first; and what is wrong with those that cannot be read."""
+    dated, unreadable = [], {}
+    for path in sorted(state.verdicts.glob("*.json")):
+        try:
+            content, modified = path.read_bytes(), path.stat().st_mtime_ns
+            dated.append((modified, _VerdictFile(_decode(content, Verdict), content, modified // 1_000)))
+        except _UNREADABLE as error:
+            unreadable[path] = _fault(path, error)
+    latest: dict[str, _VerdictFile] = {}
+    for _, file in sorted(dated, key=lambda pair: pair[0]):
+        latest.pop(file.verdict.incident_id, None)
+        latest[file.verdict.incident_id] = file
+    return list(latest.values()), unreadable
 
 
-def _saved_scopes(state: StateDirectory) -> dict[str, Scope]:
-    if not state.incident_scopes.exists():
-        return {}
-    return _read(state.incident_scopes, dict[str, Scope], "delete it")
+def _scope_files(state: StateDirectory) -> dict[str, bytes]:
+    contents = {}
+    for path in state.verdicts.glob("*.scope"):
+        try:
+            _decode(content := path.read_bytes(), Scope)
+            contents[path.stem] = content
+        except _UNREADABLE as error:
+            log.warning("%s; delete it", _fault(path, error))
+    return contents
 
 
-def _in_store(state: StateDirectory, ids: set[str]) -> list[Incident]:
-    try:
-        with closing(IncidentStore(state.path)) as store:
-            found = [notice.incident for name in ids for notice in store.find(Query(id_prefix=name, limit=1))]
-    except StoreError:  # There is none, or the daemon reports its fault.
+def _fault(path: Path, error: Exception) -> str:
+    return f"{path} cannot be read ({error.strerror})" if isinstance(error, OSError) else f"{path} is damaged ({error})"
+
+
+def _rows(state: StateDirectory, statement: str) -> list[Any]:
+    if not (state.path / STORE_NAME).exists():
         return []
-    return [incident for incident in found if incident.incident_id in ids]
-
-
-def _in_sample(state: StateDirectory, ids: set[str]) -> list[Incident]:
     try:
-        periods = read_periods(state.sample)
-    except OSError as error:  # It must not keep the daemon from starting.
-        log.warning("cannot look for the incidents of earlier verdicts in the traffic sample: %s", error)
+        with closing(Database(state.path)) as database:
+            return database.rows(statement) if database.format >= _FIRST_FORMAT_WITH_VERDICTS else []
+    except StoreError as error:
+        log.warning("the verdicts are read from their files alone: %s", error)
         return []
-    return [report for period in periods for report in period.incidents if report.incident_id in ids]
 
 
-def _write(path: Path, content: Any) -> None:
-    with whole_output(path) as stream:
-        os.fchmod(stream.fileno(), 0o640)
-        stream.write(msgspec.json.encode(content, enc_hook=AddressSet.texts) + b"\n")
+def _decoded(contents: Mapping[str, bytes], kind: type[Content]) -> dict[str, Content]:
+    found = {}
+    for incident_id, content in contents.items():
+        try:
+            found[incident_id] = _decode(content, kind)
+        except _UNREADABLE as error:
+            log.warning("the store's copy of the verdict on %s is damaged (%s)", incident_id, error)
+    return found
 
 
-def _read(path: Path, kind: type[Content], remedy: str) -> Content:
+def _decode(content: bytes, kind: type[Content]) -> Content:
     def addresses(_: type, texts: Any) -> AddressSet:
         return AddressSet.from_texts(msgspec.convert(texts, list[str]))
 
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind, dec_hook=addresses)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{path} is damaged ({error}); {remedy}") from error
+    return msgspec.json.decode(content, type=kind, dec_hook=addresses)
+
+
+def _write(state: StateDirectory, name: str, content: Verdict | Scope) -> Path:
+    path = state.verdicts / Path(name).name
+    with state.as_owner():
+        state.verdicts.mkdir(0o750, exist_ok=True)
+        with whole_output(path) as stream:
+            os.fchmod(stream.fileno(), 0o640)
+            stream.write(msgspec.json.encode(content, enc_hook=AddressSet.texts) + b"\n")
+    return path

@@ -94,8 +94,8 @@ def test_bash_completion(cli, typed, offered):
 
 def failing_with(error):
     """`model show`, with this error in its work."""
-    program = f"from ids_daemon.cli.main import main\nimport zstandard\ndef fail(*_): raise {error}\n"
-    program += "zstandard.frame_content_size = fail\nmain()"
+    program = f"from ids_daemon.cli.main import main\nfrom ids_daemon.files import zstd\ndef fail(*_): raise {error}\n"
+    program += "zstd.get_frame_info = fail\nmain()"
     return subprocess.run([sys.executable, "-c", program, "model", "show", "default"], capture_output=True, text=True)
 
 
@@ -105,7 +105,7 @@ def failing_with(error):
         "MemoryError",
         'RuntimeError("can\'t start new thread")',
         "ImportError('libm.so: failed to map segment from shared object')",
-        "zstandard.ZstdError('decompression error: Allocation error : not enough memory')",
+        "zstd.ZstdError('decompression error: Allocation error : not enough memory')",
     ],
 )
 def test_running_out_of_memory_is_one_line_that_blames_no_input(error):

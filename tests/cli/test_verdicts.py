@@ -2,24 +2,18 @@
 
 import json
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
-from ids_daemon.app.promotion import model_in_use
 from ids_daemon.cli.main import cli as root
-from ids_daemon.config import Config
 from ids_daemon.model.file import load_model
-from ids_daemon.store.state import StateDirectory
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, crowd, guessing, in_order, incidents
-from tests.rig import Daemon, eventually
 from tests.traffic import pcap
 
-RELEASED = Path(__file__).parents[1] / "released"
 CLIENTS = [f"10.0.3.{2 * number + 1}" for number in range(40)]
 CAMPUS = [f"10.1.{number // 250}.{number % 250}" for number in range(1_500)]
 OUTSIDERS = attacks.strangers(40)
@@ -142,44 +136,3 @@ def test_learn_and_promote_name_a_model_alike(cli, stored, run):
     commands = (["learn", "-o", "site.model"], ["model", "promote", "--force", "site.model"])
     learned, promoted = (re.findall(r"\S+@\w+", cli(*words, "--state-dir", "state").stderr) for words in commands)
     assert learned == promoted == [load_model(Path("site.model")).identity]
-
-
-@pytest.fixture
-def released(tmp_path):
-    """Release 0.1's state directory, after marking two_victims and crowd(CLIENTS) false and promoting the result."""
-    return StateDirectory(shutil.copytree(RELEASED / "state", tmp_path / "state"))
-
-
-def silences_only_what_was_seen(model):
-    assert not incidents(two_victims(), model=model) and not incidents(crowd(CLIENTS), model=model)
-    assert incidents(guessing(dst="10.0.0.15"), model=model) and incidents(crowd(OUTSIDERS), model=model)
-    return True
-
-
-def test_a_released_model_keeps_its_identity(released):
-    assert load_model(released.active_model).identity == (RELEASED / "identity.txt").read_text().strip()
-
-
-@pytest.mark.parametrize("gone", ["", "active.model", "verdicts/*", "incidents.db", "sample/*"])
-def test_released_verdicts_are_narrowed_by_learn(released, run, gone):
-    for path in released.path.glob(gone) if gone else ():
-        path.unlink()
-    run("learn", "-o", "site.model")
-    assert silences_only_what_was_seen(load_model(Path("site.model")))
-
-
-def test_released_verdicts_in_the_promoted_model_stay_narrowed_after_retention(released, pair, tmp_path):
-    with Daemon(pair.server, tmp_path, store={"max_incidents": 1}) as daemon:
-        eventually(lambda: daemon.metric("ids_sink_delivered_total", sink="store"))
-        daemon.stop()
-    shutil.rmtree(released.sample)
-    assert silences_only_what_was_seen(model_in_use(released, Config()))
-
-
-def test_released_verdicts_whose_incidents_are_gone_still_hold_and_are_named(released, caplog):
-    shutil.rmtree(released.sample)
-    (released.sample / "1-2.npz").mkdir(parents=True)  # Nor does a sample that cannot be read stop anything.
-    (released.path / "incidents.db").unlink()
-    model = model_in_use(released, Config())
-    assert not incidents(two_victims(), model=model) and not incidents(crowd(CLIENTS), model=model)
-    assert all(path.stem in caplog.text for path in released.verdicts.iterdir())

@@ -274,14 +274,14 @@ def test_a_damaged_model_or_config_at_reload(pair, tmp_path):
 HUNG_ENGINE = """
 import time
 from ids_daemon.cli.main import main
-from ids_daemon.daemon import sensor, vitals
+from ids_daemon.daemon import health, sensor
 
 def process(self, batch, overloaded, process=sensor.Sensor.process):
-    if batch.heads is not None:
+    if batch.snapshots is not None:
         time.sleep(3_600)
     process(self, batch, overloaded)
 
-sensor.Sensor.process, vitals.STALLED_SECONDS = process, 1
+sensor.Sensor.process, health.STALLED_SECONDS = process, 1
 main()
 """
 

@@ -11,11 +11,11 @@ import pytest
 from msgspec.structs import replace
 
 from ids_daemon.app import promotion
+from ids_daemon.app.verdicts import verdict_on
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
 from ids_daemon.model.file import Model, load_model, save_model
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.verdicts import verdict_on
 from ids_daemon.training.site.learn import learn
 from tests import attacks
 from tests.attacks import default_model, in_order, incidents

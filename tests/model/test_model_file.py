@@ -3,10 +3,10 @@ import sys
 
 import numpy as np
 import pytest
-import zstandard
 from msgspec.structs import replace
 
 from ids_daemon.errors import UserError
+from ids_daemon.files import zstd
 from ids_daemon.model import file
 from ids_daemon.model.file import Model, load_model, save_model
 from ids_daemon.model.scorer import Scorer
@@ -14,7 +14,7 @@ from ids_daemon.model.trees import LEAF, Trees
 
 
 def write(path, content):
-    path.write_bytes(zstandard.compress(content))
+    path.write_bytes(zstd.compress(content))
     return path
 
 
@@ -41,11 +41,13 @@ def test_loading_needs_no_scikit_learn(model, tmp_path):
     [
         (lambda good: b"", "not a model file"),
         (lambda good: b"\x80\x04pickle", "not a model file"),
-        (lambda good: zstandard.compress(b"some other text"), "not a model file"),
+        (lambda good: zstd.compress(b"some other text"), "not a model file"),
+        (lambda good: good + good, "damaged or cut short"),
+        (lambda good: good[:5], "damaged or cut short"),
         (lambda good: good[:-1], "damaged or cut short"),
-        (lambda good: zstandard.compress(zstandard.decompress(good) + b"more"), "belong to no array"),
+        (lambda good: zstd.compress(zstd.decompress(good) + b"more"), "belong to no array"),
         (lambda good: good[:900] + bytes([good[900] ^ 1]) + good[901:], "damaged or cut short"),
-        (lambda good: zstandard.compress(bytes(file.MAX_MODEL_BYTES + 1), 1), "larger than the limit"),
+        (lambda good: zstd.compress(bytes(file.MAX_MODEL_BYTES + 1), 1), "larger than the limit"),
     ],
 )
 def test_a_damaged_file_is_refused(model, tmp_path, damage, cause):

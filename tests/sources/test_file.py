@@ -5,15 +5,15 @@ import struct
 import tracemalloc
 
 import pytest
-import zstandard
 
 from ids_daemon.decode.records import FrameCount
 from ids_daemon.errors import UserError
+from ids_daemon.files import zstd
 from ids_daemon.sources.formats import MAX_BLOCK_BYTES, MAX_INTERFACES, MAX_PACKET_BYTES
 from tests.traffic import EPOCH, block, capture, connection, decoded, flows, pcap, pcapng, udp
 
 PACKETS = connection(123)
-COMPRESSORS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress, "zstd": zstandard.compress}
+COMPRESSORS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress, "zstd": zstd.compress}
 SAVED = {
     "big-endian": pcap(PACKETS, order=">"),
     "nanoseconds": pcap(PACKETS, nano=True),
@@ -25,7 +25,7 @@ SAVED = {
     "pcapng picoseconds after an offset": pcapng(PACKETS, resolution=12, offset=EPOCH // 10**6),
     "pcapng sections": pcapng(PACKETS[:4]) + pcapng([(p.time, p.ip()) for p in PACKETS[4:]], 101, ">", 9),
     "pcapng with a large unknown block": pcapng(PACKETS[:4]) + block(0xBAD, bytes(3 << 20)) + pcapng(PACKETS[4:]),
-    "pzstd": struct.pack("<III", 0x184D2A50, 4, 0) + zstandard.compress(pcap(PACKETS)),
+    "pzstd": struct.pack("<III", 0x184D2A50, 4, 0) + zstd.compress(pcap(PACKETS)),
     **{name: pack(pcap(PACKETS)) for name, pack in COMPRESSORS.items()},
     **{f"{name} in two": pack(pcap(PACKETS)[:99]) + pack(pcap(PACKETS)[99:]) for name, pack in COMPRESSORS.items()},
 }

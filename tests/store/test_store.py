@@ -1,5 +1,6 @@
 import os
 import sqlite3
+from collections import Counter
 from contextlib import closing
 from ipaddress import ip_network
 from unittest.mock import Mock
@@ -9,10 +10,13 @@ import pytest
 
 from ids_daemon.config import EvidenceSettings, StoreSettings
 from ids_daemon.decode.records import SECOND
+from ids_daemon.incidents.incident import Extent
 from ids_daemon.sinks.store import StoreSink
 from ids_daemon.sinks.worker import SinkError
 from ids_daemon.store import incidents as stores
-from ids_daemon.store.incidents import DamagedStoreError, Delivered, IncidentStore, Query, StoreError
+from ids_daemon.store.database import DamagedStoreError, StoreError
+from ids_daemon.store.incidents import IncidentStore, Position, Query
+from ids_daemon.store.notice import Delivered
 from tests.samples import START, notice
 
 
@@ -79,9 +83,87 @@ def test_retention_counts_from_when_an_incident_was_written(store, monkeypatch):
 def test_an_alert_waits_as_it_was_raised_until_it_is_delivered(store):
     alert = notice()
     alert.owed_to = ["eve", "webhook"]
-    write(store, alert, notice(status="closed"), Delivered("eve", alert.incident.incident_id))
+    write(store, alert, notice(status="closed"), Delivered("eve", alert.incident.incident_id, 1))
     assert [each.incident for each in store.undelivered("webhook")] == [alert.incident]
     assert not store.undelivered("eve")
+
+
+def test_each_alert_of_an_incident_is_owed_on_its_own_and_outlives_it_until_delivered(store):
+    first, second = notice(severity=3), notice(severity=1, time=START + 9 * SECOND)
+    first.owed_to, second.owed_to, second.alert_number = ["eve"], ["eve", "webhook"], 2
+    name = first.incident.incident_id
+    write(store, first, second, notice(status="closed", severity=4), Delivered("eve", name, 1))
+    assert [(alert.number, alert.severity, alert.notice.incident) for alert in store.alerts(Query())] == [
+        (2, 1, second.incident),
+        (1, 3, first.incident),
+    ]
+    write(store, notice(2, status="closed"), Delivered("eve", name, 2), max_incidents=1)
+    assert found(store) == [2] and not store.undelivered("eve")
+    assert [(each.alert_number, each.incident) for each in store.undelivered("webhook")] == [(2, second.incident)]
+    write(store, Delivered("webhook", name, 2))
+    counts = [store.database.rows(f"SELECT count(*) FROM {table}")[0][0] for table in ("alerts", "reports", "hosts")]
+    assert counts == [0, 1, 2]
+
+
+@pytest.mark.parametrize("most_rows", [0, 1_000])
+def test_every_host_of_the_latest_extent_is_found(store, monkeypatch, most_rows):
+    monkeypatch.setattr(stores, "_MOST_HOST_ROWS_TO_SORT", most_rows)
+    victims = ["::fffe:ffff:ffff-0.0.0.1", "10.1.0.250-10.1.1.5", "2001:db8::1-2001:db8::3"]
+    write(store, notice(1, extent=Extent(["10.7.7.7"], victims, [6], [(80, 80)])), notice(2))
+    for text in ("10.1.0.255", "10.1.1.4/31", "2001:db8::2", "::fffe:ffff:ffff", "0.0.0.0", "10.7.7.7"):
+        assert found(store, network=ip_network(text)) == [1]
+    assert found(store, network=ip_network("10.1.1.6")) == found(store, network=ip_network("2001:db8::4")) == []
+    write(store, notice(1, extent=Extent(None, victims, [6], [(80, 80)])))
+    assert not found(store, network=ip_network("10.7.7.7")) and found(store, network=ip_network("192.0.2.1")) == [1, 2]
+
+
+@pytest.mark.parametrize("most_severe", [False, True])
+def test_pages_hold_each_incident_once_whatever_is_added_meanwhile(store, most_severe):
+    write(store, *(notice(n, severity=1 + n % 4, start=START + n // 7) for n in range(60)))
+    whole, paged = [each.incident for each in store.find(Query(severity=3), most_severe)], []
+    assert whole == sorted(whole, key=lambda each: (most_severe and each.severity, -each.start, each.incident_id))
+    while page := store.find(Query(severity=3, limit=4), most_severe, Position.of(paged[-1]) if paged else None):
+        paged += [each.incident for each in page]
+        write(store, notice(100 + len(paged)))
+    assert paged == whole and len(whole) == 45
+
+
+def test_alerts_are_searched_and_paged(store):
+    write(store, *(notice(n, label="scan" if n % 2 else "flood", time=START + n // 7) for n in range(30)))
+    query, paged = Query(classes=["scan"], severity=2, limit=4), []
+    while page := store.alerts(query, paged[-1] if paged else None):
+        paged += page
+    assert [int(alert.incident_id, 16) for alert in paged] == sorted(range(1, 30, 2), key=lambda n: -(n // 7))
+
+
+def test_the_work_for_a_page_does_not_grow_with_the_store(store, monkeypatch):
+    monkeypatch.setattr(stores, "_MOST_HOST_ROWS_TO_SORT", 100)
+    middle = notice(200, severity=1).incident
+    searches = {
+        "latest": lambda: store.find(Query(limit=20, severity=3)),
+        "later page": lambda: store.find(Query(limit=20), after=Position.of(middle)),
+        "by severity": lambda: store.find(Query(limit=20), True, Position.of(middle)),
+        "rare host": lambda: store.find(Query(limit=20, network=ip_network("10.0.0.4/30"))),
+        "common host": lambda: store.find(Query(limit=20, network=ip_network("198.51.100.0/24"))),
+        "id": lambda: store.one("000000000005"),
+        "alerts": lambda: store.alerts(Query(limit=20)),
+        "alerts of one": lambda: store.alerts(Query(id_prefix="000000000005")),
+        "unfinished": store.unfinished,
+    }
+
+    def steps_after_adding(numbers):
+        for status in ("opened", "closed"):
+            changes = [notice(n, f"10.0.{n // 256}.{n % 256}", severity=1 + n % 4, status=status) for n in numbers]
+            store.write([*changes, notice(0)])
+        steps = Counter()
+        for name, search in searches.items():
+            store.database._db.set_progress_handler(lambda name=name: steps.update([name]), 1)
+            assert search()
+        store.database._db.set_progress_handler(None, 1)
+        return steps
+
+    few, many = steps_after_adding(range(400)), steps_after_adding(range(400, 4_000))
+    assert [name for name in searches if many[name] > 2 * few[name]] == []
 
 
 def test_evidence_that_a_kill_orphaned_is_swept(store, tmp_path):
@@ -109,7 +191,7 @@ def test_damage_in_the_middle_is_found_and_the_daemon_starts_anew(tmp_path):
             file.seek(4_096)
             file.write(os.urandom(20_000))
         with closing(IncidentStore(tmp_path)) as reader, pytest.raises(DamagedStoreError):
-            reader.verify()
+            reader.database.verify()
         with pytest.raises(SinkError, match="begun anew"):
             sink.send([notice(200)])
         sink.send([notice(200)])
@@ -130,6 +212,6 @@ def test_one_unreadable_incident_costs_no_other(tmp_path, caplog):
     with closing(StoreSink(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
         sink.send([notice(1), notice(2)])
         with closing(sqlite3.connect(tmp_path / "incidents.db")) as other, other:
-            other.execute("UPDATE incidents SET report = '{}' WHERE id = '000000000001'")
+            other.execute("UPDATE reports SET report = '{}' WHERE incident = 1")
         assert (sink.use(found), sink.resets) == ([2], 0)
     assert "cannot read the incident 000000000001" in caplog.text

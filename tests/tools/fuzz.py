@@ -22,7 +22,6 @@ from pathlib import Path
 
 import numba
 import numpy as np
-import zstandard
 from scapy.layers.inet import ICMP, IP, UDP, fragment
 from scapy.layers.inet6 import ICMPv6DestUnreach, IPv6, IPv6ExtHdrFragment, IPv6ExtHdrHopByHop, fragment6
 from scapy.layers.sctp import SCTP
@@ -35,6 +34,7 @@ from ids_daemon.decode.records import FRAME, REAL, SECOND, SKIP_REASONS, Batch
 from ids_daemon.errors import UserError
 from ids_daemon.features.extractor import Feature
 from ids_daemon.features.meter import FEATURE_SETS, Meter
+from ids_daemon.files import zstd
 from ids_daemon.flows.update import FINAL
 from ids_daemon.methods.dataset import Dataset
 from ids_daemon.model.file import load_model, model_bytes
@@ -169,7 +169,7 @@ def fuzz_framing(count):
 
 
 def fuzz_files(count):
-    packers = (bytes, gzip.compress, zstandard.compress, lambda content: lzma.compress(content, preset=0))
+    packers = (bytes, gzip.compress, zstd.compress, lambda content: lzma.compress(content, preset=0))
     originals, outcomes = [_array(pack(content)) for content in _seed_files() for pack in packers], Counter()
     for size in _rounds(count):
         for number in range(size):
@@ -188,12 +188,12 @@ def fuzz_models(count):
     rows = np.random.default_rng(0).integers(0, [1_000, 2, 100], (300, 3)).astype(float)
     labels = np.where(rows[:, 2] > 70, "scan", np.where(rows[:, 0] > 600, "flood", "normal"))
     model = train_model(Dataset("kdd", features, rows, labels), settings={"clusters": 2, "trees": 3}, name="small")
-    original, outcomes = _array(zstandard.decompress(model_bytes(model))), Counter()
+    original, outcomes = _array(zstd.decompress(model_bytes(model))), Counter()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "mutant.model"
         for size in _rounds(count):
             for _ in range(size):
-                path.write_bytes(zstandard.compress(mutated(original).tobytes(), -5))
+                path.write_bytes(zstd.compress(mutated(original).tobytes(), -5))
                 outcome = "refused"
                 with suppress(UserError):
                     assert Scorer(load_model(path), features).score(rows[:16]).label.shape == (16,)

@@ -12,7 +12,6 @@ import random
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -43,8 +42,8 @@ class Written:
 
 
 def stored(state):
-    with closing(IncidentStore(state)) as store:
-        store.verify()
+    with IncidentStore(state) as store:
+        store.database.verify()
         return {notice.incident.incident_id for notice in store.find(Query())}
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,6 +16,7 @@ from matplotlib.rcsetup import cycler
 
 from ids_daemon.methods.dataset import normal_first
 from ids_daemon.model.file import Model
+from ids_daemon.pages import render_page
 from ids_daemon.text import printable
 from ids_daemon.training.benchmark import figures
 from ids_daemon.training.benchmark.runs import summarise
@@ -43,25 +43,9 @@ def evaluation_page(model: Model, run: dict[str, Any]) -> bytes:
 
 
 def _page(heading: str, facts: dict[str, Any], results: list[Result], claims: dict[str, str]) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["printable"] = lambda value: printable(str(value))
-    page = environment.get_template("report.html").render(
-        heading=heading,
-        facts=facts,
-        results=results,
-        claims=claims,
-        figures=figures,
-        overview=_overview(results),
-        map_chart=map_chart,
-        pooled=_pooled,
-    )
-    return page.encode()
+    values = {"heading": heading, "facts": facts, "results": results, "claims": claims, "overview": _overview(results)}
+    helpers = {"figures": figures, "map_chart": map_chart, "pooled": _pooled}
+    return render_page("training/benchmark/report.html", values | helpers)
 
 
 def _overview(results: list[Result]) -> dict[str, list[tuple[str, str]]]:

@@ -4,6 +4,7 @@ from functools import cache
 import pytest
 from msgspec.structs import replace as changed
 
+from ids_daemon.app.verdicts import verdict_on
 from ids_daemon.config import Config, DetectionSettings
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -11,7 +12,6 @@ from ids_daemon.features import sensor
 from ids_daemon.model.file import load_model, model_bytes, save_model
 from ids_daemon.model.site import MAX_VERDICTS
 from ids_daemon.simulation import attack, merge, office, ordinary, shifted
-from ids_daemon.store.verdicts import verdict_on
 from ids_daemon.training.captures.labelled import from_scenario
 from ids_daemon.training.site.learn import learn, starting_point
 from ids_daemon.training.site.ordinary import days_covered, sample_captures

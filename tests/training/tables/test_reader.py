@@ -6,10 +6,10 @@ import lzma
 import numpy as np
 import polars as pl
 import pytest
-import zstandard
 
 from ids_daemon.errors import UserError
 from ids_daemon.features.meter import FEATURE_SETS
+from ids_daemon.files import zstd
 from ids_daemon.training.tables import reader
 from ids_daemon.training.tables.reader import read_dataset
 
@@ -48,7 +48,7 @@ def as_parquet(content, **columns):
         lambda table: gzip.compress(table.encode()),
         lambda table: bz2.compress(table.encode()),
         lambda table: lzma.compress(table.encode()),
-        lambda table: zstandard.compress(table.encode()),
+        lambda table: zstd.compress(table.encode()),
         as_parquet,
     ],
 )
