@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ CLIENT6, SERVER6 = "fd77::2", "fd77::10"
 SERVER_ADDRESSES = [f"10.77.0.{host}" for host in range(10, 74)]
 FLEET = "10.77.0.10-73"
 USER, PASSWORD = "lab", "only-in-the-lab"
+_MOST_PACKETS = 24_000
 
 _FILES = {
     "nginx.conf": """
@@ -76,7 +77,9 @@ def server_files() -> Iterator[Path]:
 
 
 @contextmanager
-def test_hosts(name: str, home: Path, round_trip_ms: float, firewall: str) -> Iterator[tuple[str, str]]:
+def linked_hosts(
+    name: str, round_trip_ms: float, clients: Sequence[str] = (CLIENT,), servers: Sequence[str] = SERVER_ADDRESSES
+) -> Iterator[tuple[str, str]]:
     """The client's and the server's namespace. Each has one link, `eth0`, and no route beyond it."""
     client, server, wire = spaces = [f"{name}-{role}" for role in ("client", "server", "wire")]
     try:
@@ -88,24 +91,50 @@ def test_hosts(name: str, home: Path, round_trip_ms: float, firewall: str) -> It
             shell(f"{sys.executable} {Path(__file__).with_name('wire.py')} left right {round_trip_ms / 2000} &", wire)
         else:
             shell(f"ip link add eth0 netns {client} type veth peer name eth0 netns {server}")
-        for space, addresses, address6 in ((client, [CLIENT], CLIENT6), (server, SERVER_ADDRESSES, SERVER6)):
+        for space, addresses, address6 in ((client, clients, CLIENT6), (server, servers, SERVER6)):
             shell("ethtool -K eth0 tx off tso off gso off; ip link set lo up; ip link set eth0 up", space)
             shell("\n".join(f"ip address add {address}/24 dev eth0" for address in addresses), space)
             shell(f"ip address add {address6}/64 dev eth0 nodad", space)
-        shell(_SERVERS.format(home=home), server)
-        if firewall:
-            chain = "add table inet lab; add chain inet lab in { type filter hook input priority 0; }"
-            shell(f"nft '{chain}; add rule inet lab in {firewall}'", server)
-        time.sleep(2)
         yield client, server
     finally:
         for space in spaces:
-            end_processes(space)
+            signal_processes(space)
         for space in spaces:
             subprocess.run(["ip", "netns", "delete", space], check=False)
 
 
-def end_processes(namespace: str) -> None:
+@contextmanager
+def test_hosts(name: str, home: Path, round_trip_ms: float, firewall: str) -> Iterator[tuple[str, str]]:
+    """Linked hosts, with nginx, sshd, vsftpd and dnsmasq running on the server."""
+    with linked_hosts(name, round_trip_ms) as (client, server):
+        shell(_SERVERS.format(home=home), server)
+        if firewall:
+            add_firewall_rule(server, firewall)
+        time.sleep(2)
+        yield client, server
+
+
+def add_firewall_rule(namespace: str, rule: str) -> None:
+    chain = "add table inet lab; add chain inet lab in { type filter hook input priority 0; }"
+    shell(f"nft '{chain}; add rule inet lab in {rule}'", namespace)
+
+
+def signal_processes(namespace: str, number: int = signal.SIGKILL) -> None:
     for pid in subprocess.run(["ip", "netns", "pids", namespace], capture_output=True, check=False).stdout.split():
         with suppress(ProcessLookupError):
-            os.kill(int(pid), signal.SIGKILL)
+            os.kill(int(pid), number)
+
+
+@contextmanager
+def capture(namespace: str, file: Path, snap_length: int) -> Iterator[None]:
+    options = f"-n -i eth0 -s {snap_length} -B 16384 -c {_MOST_PACKETS} -Z root --immediate-mode -w {file}"
+    command = ["ip", "netns", "exec", namespace, "tcpdump", *options.split()]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as recorder:
+        assert recorder.stderr is not None
+        recorder.stderr.readline()  # It is listening.
+        try:
+            yield
+            time.sleep(1)
+        finally:
+            recorder.terminate()
+            recorder.communicate()

@@ -8,16 +8,14 @@ import lzma
 import os
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from hosts import CLIENT, CLIENT6, end_processes, server_files, test_hosts
+from hosts import CLIENT, CLIENT6, capture, server_files, signal_processes, test_hosts
 from runs import RUNS, Run
 
 RECORDINGS = Path(__file__).with_name("recordings")
 _AT_ONCE = 10
-_MOST_PACKETS = 24_000
 
 
 def file_name(run: Run) -> str:
@@ -28,19 +26,11 @@ def record(run: Run, home: Path) -> None:
     with test_hosts(f"lab{os.getpid()}-{RUNS.index(run)}", home, run.round_trip_ms, run.firewall) as (client, server):
         raw = home / f"{RUNS.index(run)}.pcap"
         # 54 bytes hold the headers over IPv4. IPv6 needs 74, and an ICMP error's quote 70.
-        options = f"-n -i eth0 -s 74 -B 16384 -c {_MOST_PACKETS} -Z root --immediate-mode -w {raw}"
-        recorder = subprocess.Popen(
-            ["ip", "netns", "exec", server, "tcpdump", *options.split()], stderr=subprocess.PIPE
-        )
-        assert recorder.stderr is not None
-        recorder.stderr.readline()  # It is listening.
-        command = ["ip", "netns", "exec", client, "timeout", "-k", "2", str(run.seconds), "sh", "-c", run.command]
-        quiet = subprocess.DEVNULL
-        subprocess.run(command, cwd=home, stdin=quiet, stdout=quiet, stderr=quiet, check=False)
-        end_processes(client)
-        time.sleep(1)
-        recorder.terminate()
-        recorder.communicate()
+        with capture(server, raw, snap_length=74):
+            command = ["ip", "netns", "exec", client, "timeout", "-k", "2", str(run.seconds), "sh", "-c", run.command]
+            quiet = subprocess.DEVNULL
+            subprocess.run(command, cwd=home, stdin=quiet, stdout=quiet, stderr=quiet, check=False)
+            signal_processes(client)
     (RECORDINGS / file_name(run)).write_bytes(lzma.compress(raw.read_bytes()))
     print(file_name(run), raw.stat().st_size, file=sys.stderr)
 
