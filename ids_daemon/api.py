@@ -1,18 +1,16 @@
 """The public Python interface. Everything else in the package is private, and may change in any release."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from ids_daemon.app.export import flow_frames
-from ids_daemon.config import Config, FlowSettings
-from ids_daemon.engine import Engine
+from ids_daemon.app import export, replay
+from ids_daemon.config import Config
 from ids_daemon.errors import UserError
-from ids_daemon.features.meter import Meter, feature_set_named
+from ids_daemon.features.meter import feature_set_named
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.methods.clusterers import (
     AntColonyCentroids,
@@ -33,7 +31,6 @@ from ids_daemon.methods.trees import C45Classifier, ForestPAClassifier
 from ids_daemon.model.file import Model, load_model, save_model
 from ids_daemon.model.scorer import Predictions as Verdicts
 from ids_daemon.model.scorer import Scorer
-from ids_daemon.sources.captures import Captures
 from ids_daemon.training.fitting import train_model
 from ids_daemon.training.sources import training_rows
 
@@ -80,11 +77,7 @@ FileName = str | PathLike[str]
 
 def read_flows(capture: FileName, features: str = "sensor") -> pl.DataFrame:
     """What `ids-daemon flows` writes: a row for each flow of a capture, or of a folder or glob of its parts."""
-    captures = Captures.named([fspath(capture)], Config())
-    meter = Meter(features, FlowSettings(), finished_only=True)
-    frame = pl.concat(flow_frames(features, chain.from_iterable(map(meter.measure_all, captures))))
-    captures.fail_if_damaged()
-    return frame
+    return export.read_flows(fspath(capture), Config(), features)
 
 
 def dataset_of(flows: pl.DataFrame, labels: Iterable[str], features: str = "sensor") -> Dataset:
@@ -111,8 +104,6 @@ def read_dataset(
 
 def find_incidents(capture: FileName, model: Model | FileName = "default") -> list[Incident]:
     """What `ids-daemon replay` prints: the last report of each incident."""
-    captures = Captures.named([fspath(capture)], Config())
-    engine = Engine(model if isinstance(model, Model) else load_model(model if isinstance(model, str) else Path(model)))
-    incidents = [report for each in captures for report in engine.run(each) if report.status == "closed"]
-    captures.fail_if_damaged()
-    return incidents
+    if not isinstance(model, Model):
+        model = load_model(model if isinstance(model, str) else Path(model))
+    return replay.find_incidents(fspath(capture), Config(), model)

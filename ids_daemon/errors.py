@@ -7,6 +7,10 @@ class UserError(Exception):
     """A failure that the user can fix. Its message is one line that names the cause and the remedy."""
 
 
+class UsageError(UserError):
+    """The request itself is wrong, whatever the files hold. A command exits with status 2."""
+
+
 OUT_OF_MEMORY = "out of memory; free some, raise its limit, or lower flows.capacity and flows.window_capacity"
 # How threads, the dynamic loader and zstd say it. None of them raises MemoryError.
 _NO_MEMORY_TEXTS = ("can't start new thread", "failed to map segment", "cannot map zero-fill", "not enough memory")

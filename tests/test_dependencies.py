@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from ids_daemon.store.incidents import IncidentStore
 from tests.rig import CLIENT, Daemon
+from tests.samples import notice
 
 PROJECT = Path(__file__).parents[1]
 TRACED = {"PYTHONPROFILEIMPORTTIME": "1"}
@@ -35,6 +37,15 @@ def test_the_declared_dependencies_are_the_imported_ones():
 def test_help_loads_no_numerical_library(cli):
     modules = imported(cli("--help", env=os.environ | TRACED).stderr)
     assert "ids_daemon.cli.options" in modules and not modules & {"numpy", "numba", "rich", *HEAVY}
+
+
+def test_stored_incidents_are_shown_without_the_compiler(cli, tmp_path):
+    with IncidentStore(tmp_path, writable=True) as store:
+        store.write([notice()])
+    for line in ("list", "list --json", "show 0", "report -o -"):
+        done = cli("incidents", *line.split(), "--state-dir", tmp_path, env=os.environ | TRACED)
+        assert "192.0.2.1" in done.stdout and "sqlite3" in imported(done.stderr)
+        assert not imported(done.stderr) & {"numba", *HEAVY}
 
 
 def test_the_daemon_loads_no_heavy_library(pair, tmp_path):

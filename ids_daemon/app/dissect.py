@@ -1,6 +1,7 @@
 """An incident's evidence as Wireshark reads it."""
 
 import asyncio
+import re
 import shutil
 import struct
 import subprocess
@@ -9,11 +10,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import click
-
 from ids_daemon.decode.records import SECOND
 from ids_daemon.errors import UserError
 from ids_daemon.text import moment, printable
+
+_COLOUR = re.compile(r"\x1b\[[;?0-9]*[a-zA-Z]")  # pyshark colours a layer's text on a terminal.
 
 
 def dissect(pcap: Path, display_filter: str | None, every_field: bool) -> Iterator[str]:
@@ -69,5 +70,5 @@ def _summary(packet: Any, start: int) -> str:
 
 def _fields(packet: Any) -> Iterator[str]:
     for layer in packet.layers:
-        yield from click.unstyle(str(layer)).replace("\n:", "\n").expandtabs(4).splitlines()
+        yield from _COLOUR.sub("", str(layer)).replace("\n:", "\n").expandtabs(4).splitlines()
     yield ""

@@ -1,8 +1,10 @@
 """Finished flows as tables: who and when, then the features."""
 
 import io
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -10,15 +12,54 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from ids_daemon.addresses import IPV4_PREFIX, address_of
+from ids_daemon.config import Config
 from ids_daemon.decode.records import ICMP, ICMP6
+from ids_daemon.engine import EVICTION_WARNINGS
 from ids_daemon.features.extractor import Feature, Rows
-from ids_daemon.features.meter import FEATURE_SETS
+from ids_daemon.features.meter import FEATURE_SETS, Meter
+from ids_daemon.files import whole_output
+from ids_daemon.sources.captures import Captures
+from ids_daemon.text import counted
+
+log = logging.getLogger(__name__)
 
 _ROWS_PER_FRAME = 32_768
 _IDENTITY = ("address", "port", "protocol", "client", "originator", "start", "clock_offset")
 
 
-class _Sink(io.RawIOBase):
+def export_flows(
+    names: Sequence[str], config: Config, feature_set: str, output: str, continuous: bool, separate: bool
+) -> None:
+    """Write a Parquet file if the output's name says so, else CSV."""
+    captures = Captures.named(names, config, continuous, separate)
+    captures.protect_from(output)
+    meter = Meter(feature_set, config.flows, finished_only=True)
+    with whole_output(output) as stream, captures.progress():
+        frames = flow_frames(feature_set, chain.from_iterable(map(meter.measure_all, captures)))
+        write_flows(frames, stream, parquet=output.lower().endswith((".parquet", ".pq")))
+    _log_totals(meter)
+    captures.fail_if_damaged()
+
+
+def read_flows(name: str, config: Config, feature_set: str) -> pl.DataFrame:
+    """The same table, in memory."""
+    captures, meter = Captures.named([name], config), Meter(feature_set, config.flows, finished_only=True)
+    frame = pl.concat(flow_frames(feature_set, chain.from_iterable(map(meter.measure_all, captures))))
+    captures.fail_if_damaged()
+    return frame
+
+
+def _log_totals(meter: Meter) -> None:
+    counters, skipped = meter.counters(), +meter.skipped()
+    reasons = "".join(f", {count:,} skipped as {reason}" for reason, count in skipped.items())
+    joined = f"{counters['packets'] - skipped.total():,} in {counted(counters['flows'], 'flow')}"
+    log.info("%s read: %s%s", counted(counters["packets"], "packet"), joined, reasons)
+    for table, count in meter.evictions().items():
+        if count:
+            log.warning(EVICTION_WARNINGS[table], f"{count:,}")
+
+
+class _WatchedStream(io.RawIOBase):
     """Keeps the first failure, which polars would replace with an error of its own that does not name the cause."""
 
     def __init__(self, stream: BinaryIO) -> None:
@@ -40,21 +81,23 @@ class _Sink(io.RawIOBase):
 
 def write_flows(frames: Iterator[pl.DataFrame], stream: BinaryIO, parquet: bool) -> None:
     """Write frames as they come, so that memory does not grow with the capture."""
-    first, sink = next(frames), _Sink(stream)
+    first, watched = next(frames), _WatchedStream(stream)
 
     def source(*_: object) -> Iterator[pl.DataFrame]:
-        with sink.watching():
+        with watched.watching():
             yield first
             yield from frames
 
     try:
         if parquet:
-            register_io_source(source, schema=first.schema).sink_parquet(cast(BinaryIO, sink), compression="snappy")
+            register_io_source(source, schema=first.schema).sink_parquet(cast(BinaryIO, watched), compression="snappy")
         else:
             for number, frame in enumerate(source()):
-                frame.write_csv(cast(BinaryIO, sink), include_header=number == 0, datetime_format=_time_format(frame))
+                frame.write_csv(
+                    cast(BinaryIO, watched), include_header=number == 0, datetime_format=_time_format(frame)
+                )
     except Exception as error:
-        raise (sink.failure or error) from None
+        raise (watched.failure or error) from None
 
 
 def flow_frames(feature_set: str, steps: Iterable[Rows]) -> Iterator[pl.DataFrame]:

@@ -14,8 +14,15 @@ from ids_daemon.files import whole_output
 from ids_daemon.model.file import Model, load_model, model_bytes, shipped_models
 from ids_daemon.store.state import StateDirectory
 
+ACTIVE = "active"
+"""The name that stands for the daemon's model."""
 _NONE_PROMOTED = b""
 _PATIENCE_SECONDS = 120  # The daemon may have to compile.
+
+
+def named_model(name: str, state: StateDirectory, config: Config) -> Model:
+    """A model file, a shipped model, or `active`."""
+    return model_in_use(state, config) if name == ACTIVE else load_model(name)
 
 
 def model_in_use(state: StateDirectory, config: Config) -> Model:
@@ -35,7 +42,7 @@ def promote(state: StateDirectory, model: Model | None) -> None:
     content = model_bytes(model) if model else _NONE_PROMOTED
     state.create()
     with state.as_owner():
-        if content == _promoted(state):  # Doing it twice must not cost the way back.
+        if content == _promoted(state):  # Promoting it again must not overwrite the model kept for rollback.
             return
         if model:
             with _replacing(state.active_model, content):  # A full disk fails here, before anything has changed.
@@ -60,7 +67,7 @@ def roll_back(state: StateDirectory) -> None:
 
 
 def announce(state: StateDirectory, model: Model) -> None:
-    """The daemon says which model it runs, after each start and reload. Where it cannot, it runs all the same."""
+    """Record which model the daemon runs, for `tell_daemon`. A failure to write that must not stop the daemon."""
     with suppress(OSError, UserError), state.as_owner():
         _write(state.running_model, model.identity.encode())
 
@@ -84,7 +91,7 @@ def tell_daemon(state: StateDirectory, model: Model) -> bool:
 
 
 def _promoted(state: StateDirectory) -> bytes | None:
-    """The active model's file, or None if it is damaged."""
+    """The bytes of the active model's file, or None if it is damaged."""
     if not os.path.lexists(state.active_model):
         return _NONE_PROMOTED
     try:

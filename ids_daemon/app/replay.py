@@ -1,108 +1,150 @@
-"""The work of `replay`."""
+"""Finding the incidents in captures, and handing them to the files, store and sinks that were asked for."""
 
-import logging
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import click
 import msgspec
+import numpy as np
 
 from ids_daemon.config import SEVERITIES, Config
 from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
+from ids_daemon.errors import UsageError, UserError
 from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model, load_model
 from ids_daemon.parallel import spread, usable_cores
-from ids_daemon.sinks.eve import FinishedFlows, notice_line
-from ids_daemon.sinks.table import incident_table, most_important
+from ids_daemon.sinks.eve import notice_line
+from ids_daemon.sinks.eve_flows import FinishedFlows
+from ids_daemon.sinks.summary import most_important
 from ids_daemon.sources.captures import Captures, size_of
-from ids_daemon.sources.rotation import Capture
+from ids_daemon.sources.rotation import Capture, Series
 from ids_daemon.store.notice import Notice
-from ids_daemon.text import counted, printable
+from ids_daemon.store.state import StateDirectory
+from ids_daemon.text import counted
 
 if TYPE_CHECKING:
-    from ids_daemon.app.archive import Archive
-
-log = logging.getLogger(__name__)
+    from ids_daemon.app.notify import Notifier
 
 MOST_SHOWN = 2_000
 """The table and the report show this many incidents, so that a long replay stays in constant memory."""
-_WORTH_JOBS = 256 << 20
-_MOST_JOBS_UNASKED = 4  # Each has its own tables.
+_BYTES_WORTH_JOBS = 256 << 20
+_MOST_JOBS_BY_DEFAULT = 4  # Each has its own flow table, so memory grows with them.
+_SHARES_PER_JOB = 4
+_MOST_BYTES_PER_SHARE = 4 << 30
+_BYTES_PER_FILE = 1 << 20  # Opening a capture and resetting the engine cost about as much as reading this much.
+_NOTICES_PER_TRANSACTION = 100
 
 
 class Targets(NamedTuple):
-    eve: str | None
-    summary: str | None
-    report: str | None
-    state_dir: Path | None
+    """Where the results go."""
+
+    eve: str | None = None
+    summary: str | None = None
+    report: str | None = None
+    state_dir: Path | None = None
+    notify: bool = False
 
 
-class Work(NamedTuple):
-    continuous: bool
-    separate: bool
-    jobs: int | None
-    scheduler: str | None
+class Reading(NamedTuple):
+    """How the files are grouped into captures, and how many are read at once."""
+
+    continuous: bool = False
+    separate: bool = False
+    jobs: int | None = None
+    scheduler: str | None = None
 
 
-def replay(names: Sequence[str], config: Config, model_name: str, targets: Targets, work: Work) -> None:
-    captures = Captures.named(names, config, work.continuous, work.separate)
+class Outcome(NamedTuple):
+    shown: dict[str, list[Incident]]
+    """The most severe incidents, by the name of their capture. With only one capture, the name is empty."""
+    incidents: int
+    totals: str
+    notified: list[str]
+    warnings: list[str]
+    errors: list[str]
+    """Damaged captures and failed sinks. The results of all that could be read have been written despite them."""
+
+
+def replay(names: Sequence[str], config: Config, model_name: str, targets: Targets, reading: Reading) -> Outcome:
+    notifier = _notifier(config) if targets.notify else None
+    captures = Captures.named(names, config, reading.continuous, reading.separate)
     files = targets.eve, targets.summary, targets.report
     captures.protect_from(*files)
-    model, jobs = load_model(model_name), _jobs(captures, config, targets, work)
+    model, jobs = load_model(model_name), _job_count(captures, config, targets, reading)
     with ExitStack() as stack:
         events, totals, page = (stack.enter_context(whole_output(name)) if name else None for name in files)
-        archive = stack.enter_context(closing(_archive(targets.state_dir, config))) if targets.state_dir else None
-        run = _Run(model, config, events, archive)
+        archive = stack.enter_context(closing(_Archive(targets.state_dir))) if targets.state_dir else None
+        run = _Run(model, config, events, archive, notifier)
         with captures.progress():
-            if jobs > 1 or work.scheduler:
-                with spread(jobs, work.scheduler):
+            if jobs > 1 or reading.scheduler:
+                with spread(jobs, reading.scheduler):
                     run.read_in_shares(captures)
             else:
                 run.read_in_turn(captures)
-        figures, shown = run.summary(), most_important(run.closed, MOST_SHOWN)
+        summary, shown = run.summary(), most_important(run.closed, MOST_SHOWN)
         if totals:
-            totals.write(msgspec.json.format(msgspec.json.encode(figures)) + b"\n")
+            totals.write(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
         if page:
-            from ids_daemon.app.report import report_page
+            from ids_daemon.app.report import report_page  # Jinja is slow to import.
 
-            page.write(report_page(shown, figures["incidents"], [_as_text(name) for name in names], _totals(figures)))
-    if "-" not in files:
-        given = dict.fromkeys([*names, *(part.name for part in captures.parts)])
-        _print(shown, [] if work.continuous or len(given) == 1 else list(given), figures)
-    _warn_of_evictions(figures)
+            page.write(report_page(shown, summary["incidents"], [_as_text(name) for name in names], _totals(summary)))
+    given = list(dict.fromkeys([*names, *(part.name for part in captures.parts)]))
+    return Outcome(
+        shown=_by_capture(shown, [] if reading.continuous or len(given) == 1 else given),
+        incidents=summary["incidents"],
+        totals=_totals(summary),
+        notified=notifier.results() if notifier else [],
+        warnings=list(_eviction_warnings(summary)),
+        errors=[*captures.damage, *(notifier.failures() if notifier else ())],
+    )
+
+
+def find_incidents(name: str, config: Config, model: Model) -> list[Incident]:
+    """The last report of every incident, however many there are."""
+    captures, engine = Captures.named([name], config), Engine(model, config)
+    incidents = [report for capture in captures for report in engine.run(capture) if report.status == "closed"]
     captures.fail_if_damaged()
+    return incidents
 
 
-def _jobs(captures: Captures, config: Config, targets: Targets, work: Work) -> int:
-    """Unless told, a large archive gets several cores."""
+def _notifier(config: Config) -> "Notifier":
+    from ids_daemon.app.notify import Notifier  # HTTP and TLS are slow to import.
+
+    return Notifier(config)
+
+
+def _job_count(captures: Captures, config: Config, targets: Targets, reading: Reading) -> int:
+    """How many jobs to run. By default, only a large set of captures gets more than one."""
     from_pipe = any(part.path == "-" for part in captures.parts)
-    if work.continuous or targets.state_dir or from_pipe or (targets.eve and config.eve.flows):
-        if (work.jobs or 1) > 1 or work.scheduler:
-            raise click.UsageError("--continuous, --state-dir, flow events and standard input need a single job")
+    if reading.continuous or targets.state_dir or from_pipe or (targets.eve and config.eve.flows):
+        if (reading.jobs or 1) > 1 or reading.scheduler:
+            raise UsageError("--continuous, --state-dir, flow events and standard input need a single job")
         return 1
-    large = size_of(captures.series) > _WORTH_JOBS
-    return min(work.jobs or (min(usable_cores(), _MOST_JOBS_UNASKED) if large else 1), len(captures.series))
-
-
-def _archive(folder: Path, config: Config) -> "Archive":
-    from ids_daemon.app.archive import Archive
-    from ids_daemon.store.state import StateDirectory
-
-    StateDirectory(folder).create()
-    return Archive(folder)
+    large = size_of(captures.series) > _BYTES_WORTH_JOBS
+    return min(reading.jobs or (min(usable_cores(), _MOST_JOBS_BY_DEFAULT) if large else 1), len(captures.series))
 
 
 class _Run:
-    def __init__(self, model: Model, config: Config, events: BinaryIO | None, archive: "Archive | None") -> None:
+    """Reads the captures, and hands each report of an incident to the targets."""
+
+    def __init__(
+        self,
+        model: Model,
+        config: Config,
+        events: BinaryIO | None,
+        archive: "_Archive | None",
+        notifier: "Notifier | None",
+    ) -> None:
         self.closed: list[Notice] = []
         self._model, self._config, self._events, self._archive = model, config, events, archive
+        self._notifier = notifier
         self._by_class: Counter[str] = Counter()
         self._counters: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
@@ -117,9 +159,7 @@ class _Run:
         self._counters, self._skipped = engine.counters(), engine.meter.skipped()
 
     def read_in_shares(self, captures: Captures) -> None:
-        from ids_daemon.app.replay_jobs import replay_shares
-
-        for share in replay_shares(captures, self._model, self._config):
+        for share in _replay_shares(captures, self._model, self._config):
             self._counters.update(share.counters)
             self._skipped.update(share.skipped)
             for name, incident in share.incidents:
@@ -145,6 +185,8 @@ class _Run:
             self._archive.add(Notice(incident, notice.origin, evidence))
         if incident.severity <= SEVERITIES[self._config.eve.min_severity] and self._events:
             self._write([notice_line(notice)])
+        if self._notifier and notice.is_alert:
+            self._notifier.send(notice)
         if incident.status == "closed":
             self._by_class[incident.label] += 1
             self.closed.append(notice)
@@ -162,29 +204,91 @@ class _Run:
             self._events.flush()
 
 
+class _Archive:
+    """Fills a store. Unlike the daemon, a replay waits for the store and stops if it fails.
+
+    It deletes nothing: the store may hold a case, or be that of a daemon with other limits.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        from ids_daemon.store.incidents import IncidentStore  # A plain replay does without SQLite.
+
+        StateDirectory(folder).create()
+        self._store = IncidentStore(folder, writable=True)
+        self._unwritten: list[Notice] = []
+
+    def add(self, notice: Notice) -> None:
+        self._unwritten.append(notice)
+        if len(self._unwritten) >= _NOTICES_PER_TRANSACTION:
+            self._write()
+
+    def close(self) -> None:
+        try:
+            self._write()
+        finally:
+            self._store.close()
+
+    def _write(self) -> None:
+        notices, self._unwritten = self._unwritten, []
+        if self._store.write(notices):
+            raise UserError(f"cannot save evidence in {self._store.path.parent}; check its permissions and free space")
+
+
+class _Share(NamedTuple):
+    """What one job found in its share of the captures."""
+
+    incidents: list[tuple[str, Incident]]
+    """Each with the name of its capture."""
+    counters: Counter[str]
+    skipped: Counter[str]
+    warnings: list[str]
+    damage: list[str]
+
+
+def _replay_shares(captures: Captures, model: Model, config: Config) -> Iterator[_Share]:
+    """In the order of the captures. The kernels release the GIL, so on one machine the jobs are threads."""
+    from joblib import Parallel, delayed, effective_n_jobs  # Slow to import, and most replays need no jobs.
+
+    sizes = np.array([size_of([series]) + _BYTES_PER_FILE for series in captures.series])
+    each = min(sizes.sum() / (_SHARES_PER_JOB * effective_n_jobs(None)), _MOST_BYTES_PER_SHARE)
+    numbered = zip((np.cumsum(sizes) - sizes / 2) // each, captures.series, strict=True)
+    shares = [[series for _, series in run] for _, run in groupby(numbered, lambda one: one[0])]
+    jobs = (delayed(_replay_share)(share, Path.cwd(), model, config) for share in shares)
+    done = Parallel(effective_n_jobs(None), prefer="threads", return_as="generator", batch_size=1)(jobs)
+    for series, share in zip(shares, done, strict=True):
+        captures.count_as_read(series, share.warnings, share.damage)
+        yield share
+
+
+def _replay_share(share: Sequence[Series], folder: Path, model: Model, config: Config) -> _Share:
+    if Path.cwd() != folder:  # A worker of a cluster has its own working directory.
+        share = [s._replace(parts=[part._replace(path=str(folder / part.path)) for part in s.parts]) for s in share]
+    warnings: list[str] = []
+    engine, captures = Engine(model, config), Captures(share, False, warnings.append, False)
+    captures.new_decoder = engine.new_decoder
+    incidents = [(capture.name_at(found.last), found) for capture in captures for found in engine.run(capture)]
+    return _Share(incidents, engine.counters(), engine.meter.skipped(), warnings, captures.damage)
+
+
+def _by_capture(notices: Sequence[Notice], names: Sequence[str]) -> dict[str, list[Incident]]:
+    """In the order of the names. Without names, all are in one group."""
+    groups: dict[str, list[Incident]] = {_as_text(name): [] for name in names} or {"": []}
+    for notice in notices:
+        groups[notice.origin["pcap_filename"] if names else ""].append(notice.incident)
+    return {name: incidents for name, incidents in groups.items() if incidents}
+
+
 def _as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _print(shown: list[Notice], separate_captures: Sequence[str], figures: dict[str, Any]) -> None:
-    tables: dict[str, list[Incident]] = {_as_text(name): [] for name in separate_captures} or {"": []}
-    for notice in shown:
-        tables[notice.origin["pcap_filename"] if separate_captures else ""].append(notice.incident)
-    for name, incidents in tables.items():
-        if incidents:
-            click.echo((f"{printable(name)}\n" if name else "") + incident_table(incidents) + "\n")
-    if len(shown) < figures["incidents"]:
-        click.echo(f"These are the {len(shown):,} most severe; --eve and --state-dir keep them all.")
-    click.echo(_totals(figures))
-
-
-def _warn_of_evictions(figures: dict[str, Any]) -> None:
+def _eviction_warnings(summary: dict[str, Any]) -> Iterator[str]:
     for name, message in EVICTION_WARNINGS.items():
-        if count := figures["evictions" if name == "flows" else f"{name[:-1]}_evictions"]:
-            log.warning(message, f"{count:,}")
+        if count := summary["evictions" if name == "flows" else f"{name[:-1]}_evictions"]:
+            yield message % f"{count:,}"
 
 
-def _totals(figures: dict[str, Any]) -> str:
-    skipped = ", ".join(f"{count:,} {reason}" for reason, count in figures["skipped"].items())
-    found, packets, flows = (counted(figures[noun + "s"], noun) for noun in ("incident", "packet", "flow"))
+def _totals(summary: dict[str, Any]) -> str:
+    skipped = ", ".join(f"{count:,} {reason}" for reason, count in summary["skipped"].items())
+    found, packets, flows = (counted(summary[noun + "s"], noun) for noun in ("incident", "packet", "flow"))
     return f"{found} in {packets} and {flows}" + (f" (skipped: {skipped})" if skipped else "")

@@ -9,7 +9,7 @@ from ids_daemon.config import SEVERITY_NAMES
 from ids_daemon.decode.records import SECOND
 from ids_daemon.incidents.incident import Incident, Source
 from ids_daemon.pages import render_page
-from ids_daemon.sinks.table import endpoints, explanation, importance
+from ids_daemon.sinks.summary import endpoints, explanation, importance
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import counted, duration, moment, utc
 
@@ -51,7 +51,7 @@ class _Host:
 
 
 def report_page(notices: Sequence[Notice], total: int, subjects: Sequence[str], totals: str) -> bytes:
-    """`total` counts the incidents that are not shown too. `subjects` name what was examined."""
+    """`total` also counts incidents that are left off the page. `subjects` are the captures or the store examined."""
     ordered = sorted(notices, key=lambda notice: importance(notice.incident))
     incidents = [notice.incident for notice in ordered]
     lanes = defaultdict(list)

@@ -1,15 +1,18 @@
 """Giving a verdict on an incident, and working out what it covers."""
 
+import difflib
 import logging
+import re
 from collections.abc import Sequence
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from ids_daemon.addresses import AddressSet
+from ids_daemon.app.incidents import incident_named
 from ids_daemon.config import Config
 from ids_daemon.decode.records import ICMP, ICMP6
-from ids_daemon.errors import UserError
+from ids_daemon.errors import UsageError, UserError
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model, load_model
 from ids_daemon.model.site import ANOMALY, FALSE, TRUE, Scope, Verdict, protocols_in
@@ -17,9 +20,27 @@ from ids_daemon.store.database import StoreError
 from ids_daemon.store.incidents import IncidentStore, Query
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.store.traffic_sample import read_periods
-from ids_daemon.store.verdicts import read_incident_scopes, read_verdicts, save_incident_scopes
+from ids_daemon.store.verdicts import read_incident_scopes, read_verdicts, save_incident_scopes, save_verdict
 
 log = logging.getLogger(__name__)
+
+_MEANT = dict.fromkeys(("no", "fp", "normal", "benign", "false-positive"), "false") | {"yes": "true", "tp": "true"}
+
+
+def mark(
+    state: StateDirectory, config: Config, id_prefix: str, said: str, new_class: bool = False
+) -> tuple[Incident, Verdict]:
+    """Store a verdict: false, true, or a class. A class that nothing has yet needs `new_class`."""
+    said = said.strip().lower()
+    if said in _MEANT:
+        raise UsageError(f"{said} is no verdict; did you mean {_MEANT[said]}?")
+    if not re.fullmatch(r"[\w-]{1,40}", said):
+        raise UsageError("say false, true, or a class name of letters, digits and hyphens")
+    incident = incident_named(state, id_prefix).notice.incident
+    if said not in (TRUE, FALSE) and not new_class:
+        said = _known_word(said, [FALSE, TRUE, incident.label, *_known_classes(state, config)])
+    save_verdict(state, verdict := verdict_on(incident, said))
+    return incident, verdict
 
 
 def verdict_on(incident: Incident, said: str) -> Verdict:
@@ -33,7 +54,16 @@ def verdict_on(incident: Incident, said: str) -> Verdict:
     )
 
 
-def known_classes(state: StateDirectory, config: Config) -> list[str]:
+def _known_word(said: str, words: list[str]) -> str:
+    spelled = {word.lower(): word for word in words}
+    if said in spelled:
+        return spelled[said]
+    nearest = difflib.get_close_matches(said, spelled, 1)
+    advice = f"did you mean {spelled[nearest[0]]}?" if nearest else f"say one of {', '.join(spelled.values())}."
+    raise UsageError(f"{said} is no verdict or known class; {advice} --new-class makes a class of it.")
+
+
+def _known_classes(state: StateDirectory, config: Config) -> list[str]:
     """The attack classes of the default model and the daemon's, and those that verdicts have made."""
     models = [load_model(name) for name in dict.fromkeys(["default", state.model(config)])]
     learned = [verdict for model in models if model.parts.site for verdict in model.parts.site.verdicts]
@@ -56,7 +86,7 @@ def narrowed(state: StateDirectory, verdicts: Sequence[Verdict]) -> list[Verdict
 
 
 def with_narrowed_verdicts(state: StateDirectory, model: Model) -> Model:
-    """It keeps its identity, which names the file."""
+    """The model keeps its identity, so that events still name its file."""
     if not (site := model.parts.site):
         return model
     verdicts = narrowed(state, site.verdicts)

@@ -14,27 +14,27 @@ import click
 from ids_daemon.errors import OUT_OF_MEMORY, UserError, is_out_of_memory
 from ids_daemon.text import printable
 
-COMMANDS = (
-    "replay",
-    "run",
-    "check",
-    "install-service",
-    "incidents",
-    "flows",
-    "simulate",
-    "train",
-    "evaluate",
-    "benchmark",
-    "learn",
-    "model",
-)
-_TRAINING = ("train", "evaluate", "benchmark")
+COMMANDS = {
+    "replay": "captures",
+    "run": "service",
+    "check": "service",
+    "install-service": "service",
+    "incidents": "incidents",
+    "flows": "captures",
+    "simulate": "simulate",
+    "train": "training",
+    "evaluate": "training",
+    "benchmark": "training",
+    "learn": "retraining",
+    "model": "retraining",
+}
+"""Each command, in the order of --help, and the module in `cli/` that has a function of its name."""
 
 log = logging.getLogger("ids_daemon")
 
 
 class _Commands(click.Group):
-    """Finds the command NAME as `command` in `cli/NAME.py`."""
+    """Imports a command's module only when it is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -42,9 +42,9 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        if cmd_name not in _TRAINING:  # Idle BLAS threads spin for a while after NumPy is imported.
+        if COMMANDS[cmd_name] != "training":  # Idle BLAS threads spin for a while after NumPy is imported.
             os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        return importlib.import_module(f"ids_daemon.cli.{cmd_name.replace('-', '_')}").command
+        return getattr(importlib.import_module(f"ids_daemon.cli.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

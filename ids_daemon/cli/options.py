@@ -1,29 +1,60 @@
-"""Options that several commands share, so that they agree."""
+"""What several commands share, so that they agree: options, and ways to fail."""
 
+import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ids_daemon.errors import UsageError, UserError
+from ids_daemon.text import printable
+
 if TYPE_CHECKING:
     from ids_daemon.config import Config
     from ids_daemon.store.state import StateDirectory
 
+log = logging.getLogger(__name__)
+
 Command = Callable[..., None]
+Option = Callable[[Command], Command]
+
+
+def stacked(*options: Option) -> Option:
+    """Several options as one decorator."""
+
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def config_option(help_text: str) -> Option:
+    return click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help=help_text)
+
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-def state_options(command: Command) -> Command:
-    """The arguments of `state_of`."""
-    config = click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help="The daemon's config.")
-    return config(click.option("--state-dir", metavar="DIR", help="[default: the daemon's]")(command))
+separate_option = click.option(
+    "--separate", is_flag=True, help="Start afresh with each file, even if it continues the one before."
+)
+continuous_option = click.option(
+    "--continuous", is_flag=True, help="Treat all the files as one capture, even if they do not continue each other."
+)
+state_options = stacked(
+    config_option("The daemon's config."), click.option("--state-dir", metavar="DIR", help="[default: the daemon's]")
+)
+job_options = stacked(
+    click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="How many jobs to run at once."),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster."),
+)
 
 
 def state_of(config_path: Path | None, state_dir: str | None) -> tuple["Config", "StateDirectory"]:
-    """With neither option, those of the installed service."""
+    """The config and directory that `state_options` name. With neither option, those of the installed service."""
     from ids_daemon.config import installed_config, load_config
     from ids_daemon.files import expanded
     from ids_daemon.store.state import StateDirectory
@@ -48,21 +79,23 @@ def print_json(value: Any) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
-separate_option = click.option(
-    "--separate", is_flag=True, help="Start afresh with each file, even if it continues the one before."
-)
-continuous_option = click.option(
-    "--continuous", is_flag=True, help="Treat all the files as one capture, even if they do not continue each other."
-)
-
-
 def require_one_grouping(continuous: bool, separate: bool) -> None:
     if continuous and separate:
         raise click.UsageError("--continuous and --separate contradict each other; give one")
 
 
-def job_options(command: Command) -> Command:
-    """The arguments of `spread`."""
-    jobs = click.option("--jobs", type=click.IntRange(1, 256), metavar="N", help="How many jobs to run at once.")
-    scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run the jobs on this Dask cluster.")
-    return jobs(scheduler(command))
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Show a request that `app/` refuses as click shows wrong usage: with status 2 and a pointer to --help."""
+    try:
+        yield
+    except UsageError as error:
+        raise click.UsageError(printable(str(error))) from error
+
+
+def fail_with(errors: Sequence[str]) -> None:
+    """If there are any, give each its line and exit with status 1."""
+    for message in errors[:-1]:
+        log.error("%s", message)
+    if errors:
+        raise UserError(errors[-1])

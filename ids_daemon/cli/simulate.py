@@ -60,7 +60,7 @@ def _list_kinds(context: click.Context, option: click.Parameter, wanted: bool) -
     metavar="S",
     help=f"The length of ordinary traffic; {_DEFAULT_SECONDS} by default.",
 )
-def command(kind: str, output: str, seed: int, seconds: float | None) -> None:
+def simulate(kind: str, output: str, seed: int, seconds: float | None) -> None:
     """Write generated traffic of one KIND as a pcap file. - is standard output.
 
     An attack comes mixed into ordinary traffic. To test that its alert reaches you, run `ids-daemon replay FILE -c

@@ -11,11 +11,9 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from ids_daemon.config import ANY, MEGABYTE, Config
-from ids_daemon.daemon.endpoint import Endpoint
-from ids_daemon.daemon.link_quality import LinkQuality
-from ids_daemon.daemon.options import Options
-from ids_daemon.daemon.prepare import prepare_engine
-from ids_daemon.decode.records import Record
+from ids_daemon.daemon.link_quality import LinkQuality, mirror_faults
+from ids_daemon.daemon.metrics import MetricsServer
+from ids_daemon.daemon.prepare import Options, prepare_engine
 from ids_daemon.decode.tunnels import unread_warning
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -28,9 +26,6 @@ from ids_daemon.store.database import STORE_NAME
 from ids_daemon.store.incidents import IncidentStore, Query
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.text import counted
-
-_ENOUGH_PACKETS, _ENOUGH_CONNECTIONS = 20, 5
-_MOSTLY_BROADCASTS, _MANY_DUPLICATES, _MOSTLY_ONE_WAY = 0.95, 0.2, 0.5  # As in config/prometheus-rules.yaml.
 
 
 class CheckResult(NamedTuple):
@@ -161,7 +156,7 @@ def _metrics(config: Config) -> str:
         return ""
     if pid := StateDirectory.of(config).running_pid():
         return f"not tested, as the daemon is running (pid {pid})"
-    Endpoint(config.metrics.address).server_close()
+    MetricsServer(config.metrics.address).server_close()
     return f"{config.metrics.address} is free"
 
 
@@ -183,23 +178,9 @@ def _traffic(config: Config, engine: Engine, seconds: float) -> Iterator[CheckRe
         return
     for link in capture.links:
         counts = quality.counts[link.number]
-        faults = list(_mirror_faults(counts, config.flows.drop_duplicates))
+        faults = list(mirror_faults(counts, config.flows.drop_duplicates))
         yield from (CheckResult("warning", "traffic", f"{link.name} {fault}") for fault in faults)
         if not faults:
             yield CheckResult(
                 "ok", "traffic", f"{link.name} gave {counted(counts['packets'], 'packet')} in {seconds:g} s"
             )
-
-
-def _mirror_faults(counts: Record, drop_duplicates: bool) -> Iterator[str]:
-    def share(part: str, whole: str, enough: int) -> float:
-        return counts[part] / counts[whole] if counts[whole] >= enough else 0
-
-    if not counts["packets"]:
-        yield "gave no IP packet; check the cable, the mirror session and capture.filter, or give more --seconds"
-    if (broadcasts := share("broadcasts", "packets", _ENOUGH_PACKETS)) > _MOSTLY_BROADCASTS:
-        yield f"gives {broadcasts:.0%} broadcasts; check that the switch mirrors to it, and capture.promiscuous"
-    if not drop_duplicates and (copies := share("duplicates", "sampled", _ENOUGH_PACKETS)) > _MANY_DUPLICATES:
-        yield f"gives {copies:.0%} duplicates; mirror each packet once, or set flows.drop_duplicates"
-    if (one_way := share("one_way", "connections", _ENOUGH_CONNECTIONS)) > _MOSTLY_ONE_WAY:
-        yield f"shows one direction of {one_way:.0%} of connections; mirror both, or add the tap's other interface"

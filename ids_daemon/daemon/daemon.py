@@ -10,21 +10,17 @@ from contextlib import ExitStack
 from ids_daemon.app.promotion import announce
 from ids_daemon.app.verdicts import keep_incident_scopes
 from ids_daemon.config import Config
-from ids_daemon.daemon.endpoint import Endpoint
-from ids_daemon.daemon.feed import Feed
 from ids_daemon.daemon.health import Health
-from ids_daemon.daemon.metrics import Metrics
-from ids_daemon.daemon.notify import Supervisor
-from ids_daemon.daemon.options import Options, keep_startup_settings
-from ids_daemon.daemon.prepare import prepare_engine
-from ids_daemon.daemon.sensor import Sensor
-from ids_daemon.daemon.signals import Signals
+from ids_daemon.daemon.metrics import Metrics, MetricsServer
+from ids_daemon.daemon.prepare import Options, keep_startup_settings, prepare_engine
+from ids_daemon.daemon.sensor import Feed, Sensor
+from ids_daemon.daemon.supervisor import Signals, Supervisor
 from ids_daemon.decode.records import SECOND
 from ids_daemon.decode.tunnels import unread_warning
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
 from ids_daemon.errors import described
 from ids_daemon.model.file import load_model
-from ids_daemon.sinks.outputs import create_eve_file
+from ids_daemon.sinks.routes import create_eve_file
 from ids_daemon.sources.live import LiveCapture, validate, wall_clock
 from ids_daemon.store.database import upgrade_store
 from ids_daemon.store.state import StateDirectory
@@ -45,14 +41,14 @@ def run_daemon(options: Options, signals: Signals) -> None:
     with ExitStack() as stack:
         stack.enter_context(StateDirectory.of(config).owned())
         create_eve_file(config)
-        endpoint = stack.enter_context(Endpoint(config.metrics.address)) if config.metrics.enabled else None
+        server = stack.enter_context(MetricsServer(config.metrics.address)) if config.metrics.enabled else None
         supervisor.status("opening the store")
         upgrade_store(StateDirectory.of(config).path)
         supervisor.status("loading the model and compiling")
         daemon = Daemon(options, config, signals, supervisor)
         signals.work_to_flush = True
-        if endpoint:
-            stack.enter_context(endpoint.serving(daemon.metrics.registry, daemon.health.capture_faults))
+        if server:
+            stack.enter_context(server.serving(daemon.metrics.registry, daemon.health.capture_faults))
         daemon.run()
 
 
@@ -72,10 +68,10 @@ class Daemon:
         self._reported = dict.fromkeys(_LOSS_WARNINGS, 0)
         self._unread_reported, self._packets_reported = Counter[int](), 0
         self._clock_offset = _clock_offset()
-        upkeep = (self._refresh_incidents, self._close_leftovers, self._tidy_store, self._write_stats)
+        upkeep = (self._refresh_incidents, self._close_leftovers, self._apply_retention, self._write_stats)
         reports = (self._show_status, self._report_losses, self._report_wrappers, self._watch_clock)
-        self._chores: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
-        """Each returns the seconds until its next turn, and is kept with the time of that."""
+        self._periodic: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
+        """When each periodic task is next due. A task returns the seconds until it should run again."""
 
     def run(self) -> None:
         log.info("ready, with the model %s", self._sensor.engine.model.identity)
@@ -87,9 +83,9 @@ class Daemon:
                 self.metrics.delay.observe(now - read_at)
                 self._supervisor.alive()
                 self._follow_signals()
-                for chore, due in self._chores.items():
+                for task, due in self._periodic.items():
                     if now >= due:
-                        self._chores[chore] = now + chore()
+                        self._periodic[task] = now + task()
         finally:
             self._supervisor.stopping()
             self._sensor.finish()
@@ -120,14 +116,14 @@ class Daemon:
         if error := loading.exception():
             self.health.refusal = described(error)
             self.health.refused_reloads += 1
-            self._sensor.outputs.configure(self._sensor.config)  # logrotate may be who sent the signal.
+            self._sensor.outputs.configure(self._sensor.config)  # Reopen the files, in case logrotate sent the signal.
             log.error("reload refused, so the old config and model stay: %s", self.health.refusal)
         else:
             config, engine = loading.result()
             self._sensor.reconfigure(config, engine)
             self._capture.configure(config.capture)
             self._decoder.set_home(engine.home)
-            self._chores[self._write_stats] = 0
+            self._periodic[self._write_stats] = 0
             self.health.reloads, self.health.refusal = self.health.reloads + 1, ""
             log.info("reloaded, with the model %s", engine.model.identity)
         self._show_status()
@@ -181,13 +177,13 @@ class Daemon:
             self._sensor.shed["stats_events"] += 1
         return seconds or float("inf")
 
-    def _tidy_store(self) -> float:
-        self._sensor.outputs.tidy()
+    def _apply_retention(self) -> float:
+        self._sensor.outputs.apply_retention()
         return 3_600
 
 
 def _clock_offset() -> float:
-    """Constant while the clock is only slewed."""
+    """The wall clock minus the monotonic one. It changes only when the wall clock is stepped."""
     while True:
         before, wall = time.monotonic(), wall_clock() / SECOND
         if time.monotonic() - before < 0.1:  # Else the process was paused between the two readings.

@@ -4,8 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ids_daemon.daemon.feed import Feed
-from ids_daemon.daemon.sensor import Sensor
+from ids_daemon.daemon.sensor import Feed, Sensor
 from ids_daemon.flows.record import FLOW
 from ids_daemon.sinks.eve import event_line, timestamp
 from ids_daemon.sources.live import Link, LiveCapture, wall_clock
@@ -23,7 +22,7 @@ class StatsEvent(NamedTuple):
 
 @dataclass
 class Health:
-    """Other threads only read through this, and take no lock, so they answer even if the engine hangs."""
+    """The metrics server reads this without a lock, so that it answers even if the engine hangs."""
 
     sensor: Sensor
     capture: LiveCapture

@@ -27,8 +27,8 @@ NAME = "ids-daemon"
 UNIT = Path("/etc/systemd/system/ids-daemon.service")
 _CACHE = Path("/var/cache/ids-daemon")
 _HIDDEN_FROM_SERVICE = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
-_SEAL = "# install-service renews this file at an upgrade, unless you have edited it. Its checksum: "
-_CHECKSUM_OF_0_1 = "759eab334325f133"  # That release wrote no seal.
+_CHECKSUM_LINE = "# install-service renews this file at an upgrade, unless you have edited it. Its checksum: "
+_CHECKSUM_OF_0_1 = "759eab334325f133"  # That release wrote no checksum line.
 _INTERFACES_LINE = re.compile(r"^  interfaces: (.*)\n", re.MULTILINE)
 
 
@@ -77,7 +77,7 @@ def config_text(interfaces: Sequence[str]) -> str:
     text = packaged("config/ids-daemon.yaml").read_text(encoding="utf-8")
     text = text.replace("#wait_for_interfaces: false", "wait_for_interfaces: true")
     text = text.replace("#interfaces: []", f"interfaces: {json.dumps(list(interfaces), ensure_ascii=False)}")
-    return f"{_SEAL}{_checksum(text)}\n{text}"
+    return f"{_CHECKSUM_LINE}{_checksum(text)}\n{text}"
 
 
 def is_edited(path: Path) -> bool:
@@ -87,8 +87,8 @@ def is_edited(path: Path) -> bool:
 def _unedited_interfaces(path: Path) -> list[str] | None:
     """The interfaces of a config that some release of install-service wrote. None if anything else was changed."""
     text, expected = path.read_bytes().decode(errors="replace"), _CHECKSUM_OF_0_1
-    if text.startswith(_SEAL):
-        expected, _, text = text.removeprefix(_SEAL).partition("\n")
+    if text.startswith(_CHECKSUM_LINE):
+        expected, _, text = text.removeprefix(_CHECKSUM_LINE).partition("\n")
     if not (line := _INTERFACES_LINE.search(text)) or _checksum(text) != expected:
         return None
     try:

@@ -1,4 +1,4 @@
-"""Going on with the incidents that were open when the daemon last stopped, so that nobody is told twice."""
+"""Continuing the incidents that were open when the daemon last stopped, so that a restart raises no second alert."""
 
 from collections.abc import Sequence
 
@@ -11,21 +11,22 @@ from ids_daemon.model.manifest import ClassSpec
 from ids_daemon.store.notice import Notice
 
 _SUMMED = ("flows", "packets", "payload_bytes", "failed_flows", "handshakes")
-_DISTINCT = ("ports", "sources", "victims")  # The two runs may have seen the same ones.
+_DISTINCT = ("ports", "sources", "victims")  # The two runs may have seen the same ones, so the larger count stands.
 
 
 class Resumption:
     def __init__(self, unfinished: Sequence[Notice], classes: Sequence[ClassSpec]) -> None:
         self._specs: dict[str, ClassSpec] = {}
-        for spec in classes:  # Anomalies are grouped both ways, and an incident does not say which: both ends count.
+        # Anomalies have a spec by source and one by victim. An incident does not say which, so both ends must match.
+        for spec in classes:
             self._specs[spec.name] = replace(spec, grouping="pair") if spec.name in self._specs else spec
         self._waiting = sorted(unfinished, key=lambda notice: self._deadline(notice.incident))
-        self._by_endpoints = {self._endpoints(notice.incident): notice for notice in self._waiting}
+        self._by_subject = {self._subject(notice.incident): notice for notice in self._waiting}
         self._resumed: dict[str, Incident] = {}
 
     def continued(self, incident: Incident) -> Incident | None:
-        """The report as progress of an earlier incident, if that is what it is."""
-        notice = self._by_endpoints.pop(self._endpoints(incident), None) if incident.status == "opened" else None
+        """If the report continues an incident of the earlier run, the two added up under the earlier id."""
+        notice = self._by_subject.pop(self._subject(incident), None) if incident.status == "opened" else None
         if notice and incident.start <= self._deadline(notice.incident):
             self._waiting.remove(notice)
             self._resumed[incident.incident_id] = notice.incident
@@ -49,8 +50,8 @@ class Resumption:
         ended = []
         while self._waiting and self._deadline(self._waiting[0].incident) < now:
             ended.append(notice := self._waiting.pop(0))
-            if self._by_endpoints.get(endpoints := self._endpoints(notice.incident)) is notice:
-                del self._by_endpoints[endpoints]
+            if self._by_subject.get(subject := self._subject(notice.incident)) is notice:
+                del self._by_subject[subject]
         return ended
 
     def _spec(self, incident: Incident) -> ClassSpec:
@@ -59,7 +60,7 @@ class Resumption:
     def _deadline(self, incident: Incident) -> int:
         return incident.last + int(self._spec(incident).quiet_seconds * SECOND)
 
-    def _endpoints(self, incident: Incident) -> tuple[str, int, str, str]:
+    def _subject(self, incident: Incident) -> tuple[str, int, str, str]:
         grouping, flow = self._spec(incident).grouping, incident.flow
         source, victim = "" if grouping == "victim" else flow.src_ip, "" if grouping == "source" else flow.dest_ip
         return incident.label, flow.vlan, source, victim

@@ -1,28 +1,71 @@
-"""What the daemon does with each batch: detect, gather evidence, and report. It knows no signals and no sockets."""
+"""The daemon's packet path: take each batch from the capture thread, detect, and report."""
 
+import queue
+import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from ids_daemon.config import SEVERITY_NAMES, Config
 from ids_daemon.daemon.link_quality import LinkQuality
+from ids_daemon.daemon.outputs import Outputs, SampleWriter
 from ids_daemon.daemon.resume import Resumption
-from ids_daemon.daemon.sampling import SampleKeeper
 from ids_daemon.decode.records import Batch
 from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import Engine
 from ids_daemon.incidents.incident import Incident
-from ids_daemon.sinks.eve import FinishedFlows
-from ids_daemon.sinks.outputs import Outputs
+from ids_daemon.sinks.eve_flows import FinishedFlows
 from ids_daemon.store.notice import Notice
 from ids_daemon.store.state import StateDirectory
 
-# Describing thousands of incidents at once would hold up the packets, so they take turns.
+MAX_BATCHES = 32
+
+
+# Describing thousands of open incidents at once would hold up the packets, so each second refreshes a share of them.
 _REFRESH_SECONDS, _FEW_INCIDENTS = 8, 50
 
 
+class Feed:
+    """The capture thread, and the bounded queue from it to the engine.
+
+    When the queue is full the thread waits, so the rings fill, and the kernel counts what it drops.
+    """
+
+    def __init__(self, source: Iterable[Batch]) -> None:
+        self._queue: queue.Queue[tuple[Batch, float] | BaseException | None] = queue.Queue(MAX_BATCHES)
+        self._thread = threading.Thread(target=self._fill, args=[source], name="capture", daemon=True)
+
+    @property
+    def backlog(self) -> int:
+        return self._queue.qsize()
+
+    @property
+    def overloaded(self) -> bool:
+        return 2 * self.backlog > MAX_BATCHES
+
+    def __iter__(self) -> Iterator[tuple[Batch, float]]:
+        """Each batch, and the monotonic time when it was read. If capture fails, its error is raised here."""
+        self._thread.start()
+        while (item := self._queue.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+
+    def _fill(self, source: Iterable[Batch]) -> None:
+        try:
+            for batch in source:
+                self._queue.put((batch, time.monotonic()))
+        except BaseException as error:
+            self._queue.put(error)
+        else:
+            self._queue.put(None)
+
+
 class Sensor:
+    """The engine with its outputs. It knows no signals and no sockets, so tests can feed it from a file."""
+
     def __init__(self, config: Config, engine: Engine, interface_name: Callable[[int], str]) -> None:
         self.config, self.engine = config, engine
         self.outputs, self.quality = Outputs(config), LinkQuality()
@@ -32,7 +75,7 @@ class Sensor:
         self._interface_name = interface_name
         self._resumption = Resumption(self.outputs.unfinished, engine.detectors.classes)
         self._overloaded = False
-        self.sample = SampleKeeper(StateDirectory.of(config).sample)
+        self.sample = SampleWriter(StateDirectory.of(config).sample)
         engine.observers += [self.quality.count_flows, self._log_flows, self._sample_rows]
 
     def process(self, batch: Batch, overloaded: bool = False) -> None:
@@ -50,18 +93,20 @@ class Sensor:
 
     def refresh_incidents(self) -> None:
         """Bring the store's counts of open incidents up to date. Call it every second."""
-        if self.outputs.store_is_behind:  # Counts must not push alerts out of its queue.
+        if self.outputs.store_is_behind:  # These updates must not push alerts out of its queue.
             return
         tracker = self.engine.tracker
         for incident in tracker.progress(max(len(tracker.open_incidents) // _REFRESH_SECONDS + 1, _FEW_INCIDENTS)):
             whole = self._resumption.continued(incident) or incident
-            self.outputs.keep(Notice(whole, self._origin(incident.flow.interface)))
+            self.outputs.store_only(Notice(whole, self._origin(incident.flow.interface)))
 
     def close_leftovers(self, now: int) -> None:
         """Close the incidents of an earlier run that have not gone on."""
         for notice in self._resumption.ended(now):
-            if notice.incident.status == "closed":  # The sinks heard of that at the stop.
-                self.outputs.keep(notice)
+            if (
+                notice.incident.status == "closed"
+            ):  # The sinks were told at the stop; only the store still has it as interrupted.
+                self.outputs.store_only(notice)
             else:
                 self.outputs.publish(Notice(replace(notice.incident, status="closed", time=now), notice.origin))
 

@@ -1,24 +1,25 @@
-"""Incidents and finished flows as EVE JSON, the event format of Suricata."""
+"""Incidents as EVE JSON, the event format of Suricata."""
 
 import base64
 import hashlib
 import struct
 import zlib
-from collections.abc import Callable
 from ipaddress import ip_address
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
-import numpy as np
 
-from ids_daemon.addresses import address_of
-from ids_daemon.decode.records import ICMP, ICMP6, ICMP_PARTNERS, SCTP, SECOND, TCP, UDP, Record, protocol_name
-from ids_daemon.flows.update import CLOSED, EVICTED, FINAL, SHUTDOWN
+from ids_daemon.decode.records import ICMP, ICMP6, ICMP_PARTNERS, SCTP, TCP, UDP, protocol_name
 from ids_daemon.incidents.incident import Incident, LeadFlow
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import moment
 
-_LOCAL_SIGNATURES = 1_000_000
+_LOCAL_SIGNATURES = 1_000_000  # Where the range of signature ids for local rules begins.
+_DETAILS = (
+    *("status", "explanation", "severity", "confidence", "direction", "origin", "attack_id", "model"),
+    *("flows", "packets", "payload_bytes", "failed_flows", "handshakes", "ports"),
+    *("sources", "victims", "top_sources", "top_victims", "unusual"),
+)
 
 
 def timestamp(microseconds: int) -> str:
@@ -50,13 +51,6 @@ def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]
             **{name: getattr(incident, name) for name in _DETAILS},
         },
     }
-
-
-_DETAILS = (
-    *("status", "explanation", "severity", "confidence", "direction", "origin", "attack_id", "model"),
-    *("flows", "packets", "payload_bytes", "failed_flows", "handshakes", "ports"),
-    *("sources", "victims", "top_sources", "top_victims", "unusual"),
-)
 
 
 def flow_fields(flow: LeadFlow) -> dict[str, Any]:
@@ -91,61 +85,6 @@ def community_id(flow: LeadFlow) -> str:
     ports = struct.pack(">HH", first_port, second_port) if icmp or flow.protocol in (TCP, UDP, SCTP) else b""
     digest = hashlib.sha1(bytes(2) + first + second + bytes([flow.protocol, 0]) + ports, usedforsecurity=False)
     return "1:" + base64.b64encode(digest.digest()).decode()
-
-
-class FinishedFlows(NamedTuple):
-    """Turning them into text is slow, so that is left to the sink's thread."""
-
-    updates: np.ndarray
-    origin: Callable[[int], dict[str, str]]
-    """Where the interface with this number is."""
-
-    @classmethod
-    def among(cls, updates: np.ndarray, origin: Callable[[int], dict[str, str]]) -> "FinishedFlows":
-        return cls(updates[updates["event"] & FINAL != 0], origin)
-
-    def lines(self) -> list[bytes]:
-        return [event_line(_flow_event(update, self.origin(update["interface"]))) for update in self.updates]
-
-
-def _flow_event(update: Record, origin: dict[str, str]) -> dict[str, Any]:
-    client, server = int(update["client"]), 1 - int(update["client"])
-    start, end, seen = (int(update[name] + update["clock_offset"]) for name in ("start", "last", "time"))
-    flow = LeadFlow(
-        src_ip=str(address_of(update["address"][client])),
-        src_port=int(update["port"][client]),
-        dest_ip=str(address_of(update["address"][server])),
-        dest_port=int(update["port"][server]),
-        start=start,
-        **{name: int(update[name]) for name in ("protocol", "icmp_code", "vlan", "interface")},
-    )
-    packets, wire_bytes = update["packets"].tolist(), update["wire_bytes"].tolist()
-    event = {
-        "timestamp": timestamp(seen),
-        "event_type": "flow",
-        **origin,
-        **flow_fields(flow),
-        "flow": {
-            "pkts_toserver": packets[client],
-            "pkts_toclient": packets[server],
-            "bytes_toserver": wire_bytes[client],
-            "bytes_toclient": wire_bytes[server],
-            "start": timestamp(start),
-            "end": timestamp(end),
-            "age": (end - start) // SECOND,
-            "state": "closed" if update["state"] & CLOSED else "established" if all(packets) else "new",
-            "reason": "shutdown"
-            if update["event"] & SHUTDOWN
-            else "forced"
-            if update["event"] & EVICTED
-            else "timeout",
-        },
-    }
-    if update["protocol"] == TCP:
-        flags = update["flags"].tolist()
-        seen_flags = {"tcp_flags": flags[0] | flags[1], "tcp_flags_ts": flags[client], "tcp_flags_tc": flags[server]}
-        event["tcp"] = {name: f"{bits:02x}" for name, bits in seen_flags.items()}
-    return event
 
 
 def notice_line(notice: Notice) -> bytes:

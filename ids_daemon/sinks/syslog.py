@@ -20,7 +20,7 @@ _REFUSAL_SECONDS, _DATAGRAMS_PER_WAIT = 0.3, 25
 
 
 class Syslog(Sink):
-    """It connects for each alert: alerts are few, and the first write to a connection that has died is lost unseen."""
+    """Connects anew for each alert, because the first write to a dead connection is lost without an error."""
 
     def __init__(self, address: str, settings: SyslogSettings) -> None:
         self._address, self._facility = address, _FACILITIES[settings.facility]

@@ -10,11 +10,11 @@ import msgspec
 
 from ids_daemon.config import WebhookSettings
 from ids_daemon.sinks.eve import notice_line
-from ids_daemon.sinks.table import headline
+from ids_daemon.sinks.summary import headline
 from ids_daemon.sinks.worker import RejectedError, Sink, SinkError, reason
 from ids_daemon.store.notice import Notice
 
-_BODY_REFUSED = (400, 413, 415, 422)  # These may be about one alert, so the later ones go ahead.
+_BODY_REFUSED = (400, 413, 415, 422)  # The fault may lie with this one alert, so later ones are still sent.
 _LONGEST_RETRY_AFTER = 3_600
 
 

@@ -51,7 +51,7 @@ def reason(error: BaseException) -> str:
 
 
 class Worker:
-    """Bulk items have their own queue, so that they never push out or hold up an alert."""
+    """Bulk items, such as flow events, have their own queue, so that they never push out or hold up an alert."""
 
     def __init__(self, name: str, sink: Sink, on_done: Callable[[str, list[Any]], None] = lambda *_: None) -> None:
         """`on_done` is told of the items that have left the queue, whether delivered or given up."""
@@ -64,7 +64,7 @@ class Worker:
         self._bulk: deque[Any] = deque()
         self._refused: deque[Any] = deque()
         self._resent: deque[Any] = deque()
-        """What an earlier sink refused. It waits behind the other items."""
+        """Refused items that a reload has given another try. They wait behind the other items."""
         self._sending = 0
         self._stopping = False
         self._changed = threading.Condition()
@@ -102,7 +102,7 @@ class Worker:
         return True
 
     def replace(self, sink: Sink) -> None:
-        """What waits goes to the new sink, at once."""
+        """Waiting items go to the new sink at once, without their retry delay."""
         with self._changed:
             self._next_sink = sink
             self._changed.notify()

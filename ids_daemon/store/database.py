@@ -129,8 +129,9 @@ class Database:
 
 def upgrade_store(folder: Path) -> None:
     """For the daemon's start, so that nothing after it needs a private copy. Its writer reports any failure."""
-    with suppress(StoreError):
-        Database(folder, writable=True, as_daemon=True).close()
+    with suppress(StoreError, OSError):
+        if (folder / STORE_NAME).exists():
+            Database(folder, writable=True, as_daemon=True).close()
 
 
 def set_aside(folder: Path) -> Path:

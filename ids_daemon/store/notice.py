@@ -1,4 +1,4 @@
-"""News of an incident on its way to the store and the sinks."""
+"""A report of an incident, on its way to the store and the sinks."""
 
 import threading
 import time

@@ -1,7 +1,7 @@
 from html.parser import HTMLParser
 
 from ids_daemon.app.report import report_page
-from ids_daemon.sinks.table import incident_details, incident_table
+from ids_daemon.cli.terminal import incident_details, incident_table
 from tests.samples import HOSTILE, notice
 
 

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from click.testing import CliRunner
 
-from ids_daemon.cli.incidents import command
+from ids_daemon.cli.incidents import incidents as command
 from ids_daemon.errors import UserError
 from tests.samples import validate
 

@@ -3,7 +3,7 @@ from click.testing import CliRunner
 
 from ids_daemon.app.promotion import promote
 from ids_daemon.app.verdicts import verdict_on
-from ids_daemon.cli.learn import command
+from ids_daemon.cli.retraining import learn as command
 from ids_daemon.errors import UserError
 from ids_daemon.model.file import load_model
 from ids_daemon.store.state import StateDirectory

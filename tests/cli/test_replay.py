@@ -2,8 +2,10 @@ import json
 import subprocess
 import sys
 
+from click.testing import CliRunner
+
 from ids_daemon.app import replay as replaying
-from ids_daemon.config import Config
+from ids_daemon.cli.main import cli as root
 from tests import attacks
 from tests.traffic import Packet, pcap
 
@@ -16,11 +18,9 @@ def test_each_capture_gets_its_own_table_and_the_summary_adds_them_up(cli, offic
     assert (totals["incidents"], totals["incidents_by_class"]) == (4, {"scan": 2, "flood": 2})
 
 
-def test_only_the_most_severe_are_shown_but_all_are_counted(office_capture, monkeypatch, capsys):
+def test_only_the_most_severe_are_shown_but_all_are_counted(office_capture, monkeypatch):
     monkeypatch.setattr(replaying, "MOST_SHOWN", 1)
-    targets, work = replaying.Targets(None, None, None, None), replaying.Work(False, False, None, None)
-    replaying.replay([str(office_capture)] * 3, Config(), "default", targets, work)
-    shown = capsys.readouterr().out
+    shown = CliRunner().invoke(root, ["replay", *[str(office_capture)] * 3]).stdout
     assert shown.count(" high ") == 1 and "the 1 most severe" in shown and "6 incidents" in shown
 
 

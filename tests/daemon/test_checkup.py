@@ -7,7 +7,7 @@ from scapy.layers.inet import IP, TCP, UDP
 from scapy.layers.l2 import Ether
 
 from ids_daemon.daemon.checkup import checkup
-from ids_daemon.daemon.options import Options
+from ids_daemon.daemon.prepare import Options
 from tests.rig import CLIENT, SERVER, Daemon, Receiver, eventually
 
 LINK = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")

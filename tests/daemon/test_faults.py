@@ -139,11 +139,11 @@ main()
 @pytest.mark.parametrize(
     ("owner", "method", "exits"),
     [
-        ("service.sensor import Sensor", "close_leftovers", True),
-        ("capture.ring import Ring", "read", True),
-        ("service.outputs import Outputs", "_note_done", True),
-        ("output.eve_file import EveFile", "send", False),
-        ("service.metrics import Metrics", "_service", False),
+        ("daemon.sensor import Sensor", "close_leftovers", True),
+        ("sources.ring import Ring", "read", True),
+        ("daemon.outputs import Outputs", "_note_done", True),
+        ("sinks.eve_file import EveFile", "send", False),
+        ("daemon.metrics import Metrics", "_service", False),
     ],
     ids=["engine", "capture", "worker", "sink", "metrics"],
 )

@@ -3,13 +3,12 @@ from contextlib import closing
 import pytest
 
 from ids_daemon.config import Config, EveSettings, EvidenceSettings, StoreSettings
-from ids_daemon.daemon.feed import MAX_BATCHES, Feed
-from ids_daemon.daemon.sensor import Sensor
+from ids_daemon.daemon.outputs import StoreWriter
+from ids_daemon.daemon.sensor import MAX_BATCHES, Feed, Sensor
 from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import SECOND
 from ids_daemon.engine import Engine
 from ids_daemon.model.file import load_model
-from ids_daemon.sinks.store import StoreSink
 from ids_daemon.sources.file import CaptureFile
 from ids_daemon.store.incidents import IncidentStore, Query
 from tests import attacks
@@ -37,7 +36,7 @@ def test_overload_sheds_evidence_and_flow_events_but_no_alert(office_capture, tm
 
 
 def test_an_incident_that_a_kill_left_open_is_closed_once_it_has_been_quiet(tmp_path):
-    earlier_run = StoreSink(tmp_path, StoreSettings(), EvidenceSettings())
+    earlier_run = StoreWriter(tmp_path, StoreSettings(), EvidenceSettings())
     earlier_run.send([notice()])
     for seconds, statuses in ((10, []), (86_400, ["closed"]), (86_401, ["closed"])):
         sensor = new_sensor(tmp_path)

@@ -9,9 +9,9 @@ import msgspec
 import pytest
 
 from ids_daemon.config import EvidenceSettings, StoreSettings
+from ids_daemon.daemon.outputs import StoreWriter
 from ids_daemon.decode.records import SECOND
 from ids_daemon.incidents.incident import Extent
-from ids_daemon.sinks.store import StoreSink
 from ids_daemon.sinks.worker import SinkError
 from ids_daemon.store import incidents as stores
 from ids_daemon.store.database import DamagedStoreError, StoreError
@@ -184,7 +184,7 @@ def test_a_store_of_a_later_format_is_left_alone(tmp_path):
 
 
 def test_damage_in_the_middle_is_found_and_the_daemon_starts_anew(tmp_path):
-    with closing(StoreSink(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
+    with closing(StoreWriter(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
         sink.send([notice(number) for number in range(100)])
         sink.close()
         with (tmp_path / "incidents.db").open("r+b") as file:
@@ -200,7 +200,7 @@ def test_damage_in_the_middle_is_found_and_the_daemon_starts_anew(tmp_path):
 
 @pytest.mark.parametrize("error", [msgspec.EncodeError, sqlite3.ProgrammingError])
 def test_a_fault_of_ours_is_not_blamed_on_the_store(tmp_path, monkeypatch, error):
-    with closing(StoreSink(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
+    with closing(StoreWriter(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
         sink.send([notice(1)])
         monkeypatch.setattr(msgspec.json, "encode", Mock(side_effect=error))
         with pytest.raises(error):
@@ -209,7 +209,7 @@ def test_a_fault_of_ours_is_not_blamed_on_the_store(tmp_path, monkeypatch, error
 
 
 def test_one_unreadable_incident_costs_no_other(tmp_path, caplog):
-    with closing(StoreSink(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
+    with closing(StoreWriter(tmp_path, StoreSettings(), EvidenceSettings())) as sink:
         sink.send([notice(1), notice(2)])
         with closing(sqlite3.connect(tmp_path / "incidents.db")) as other, other:
             other.execute("UPDATE reports SET report = '{}' WHERE incident = 1")

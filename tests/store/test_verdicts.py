@@ -4,8 +4,8 @@ import pytest
 
 from ids_daemon.app.verdicts import verdict_on
 from ids_daemon.config import EvidenceSettings, StoreSettings
+from ids_daemon.daemon.outputs import StoreWriter
 from ids_daemon.errors import UserError
-from ids_daemon.sinks.store import StoreSink
 from ids_daemon.sinks.worker import SinkError
 from ids_daemon.store.incidents import IncidentStore
 from ids_daemon.store.state import StateDirectory
@@ -46,7 +46,7 @@ def test_verdicts_and_scopes_outlive_a_damaged_store(state):
     (state.path / "incidents.db").write_text("rubbish" * 1_000)
     second = mark(state, 2, "true")
     assert read_verdicts(state) == [first, second]
-    with closing(StoreSink(state.path, StoreSettings(), EvidenceSettings())) as sink:
+    with closing(StoreWriter(state.path, StoreSettings(), EvidenceSettings())) as sink:
         with pytest.raises(SinkError, match="begun anew"):
             sink.send([None])
         sink.send([None])

@@ -33,8 +33,7 @@ import io, json, struct, sys
 from pathlib import Path
 from ids_daemon.sources.file import CaptureFile
 from ids_daemon.decode.decoder import Decoder
-from ids_daemon.daemon.options import Options
-from ids_daemon.daemon.prepare import prepare_engine
+from ids_daemon.daemon.prepare import Options, prepare_engine
 from ids_daemon.daemon.sensor import Sensor
 
 config = Options(Path("config.yaml"), ("lo",), state_dir="daemon").config()

@@ -1,7 +1,7 @@
 import threading
 
-from ids_daemon.daemon import sampling
-from ids_daemon.daemon.sampling import SampleKeeper
+from ids_daemon.daemon import outputs
+from ids_daemon.daemon.outputs import SampleWriter
 from tests.samples import notice
 
 
@@ -12,8 +12,8 @@ def end_periods(keeper, count):
 
 
 def test_periods_do_not_pile_up_behind_a_disk_that_hangs(tmp_path, monkeypatch):
-    released, keeper = threading.Event(), SampleKeeper(tmp_path)
-    monkeypatch.setattr(sampling, "save_period", lambda folder, period: released.wait())
+    released, keeper = threading.Event(), SampleWriter(tmp_path)
+    monkeypatch.setattr(outputs, "save_period", lambda folder, period: released.wait())
     end_periods(keeper, 5)
     released.set()
     keeper.close()
@@ -21,7 +21,7 @@ def test_periods_do_not_pile_up_behind_a_disk_that_hangs(tmp_path, monkeypatch):
 
 
 def test_a_period_that_cannot_be_written_is_counted_and_logged(tmp_path, caplog):
-    keeper = SampleKeeper(tmp_path / "missing" / "sample")
+    keeper = SampleWriter(tmp_path / "missing" / "sample")
     end_periods(keeper, 1)
     keeper.close()
     assert keeper.lost_periods == 1

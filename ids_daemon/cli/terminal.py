@@ -1,23 +1,28 @@
-"""Incidents for a person at a terminal."""
+"""Results as text for a person at a terminal."""
 
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import click
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.config import SEVERITY_NAMES
+from ids_daemon.decode.records import protocol_name
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.model.site import AT_HOME, Scope
+from ids_daemon.sinks.summary import endpoints, explanation, importance
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import counted, moment, printable, utc
 
 _COLOURS = {1: "red", 2: "yellow"}
 _HEADINGS = ("START (UTC)", "SEVERITY", "CLASS", "ATTACKER", "VICTIM")
 _GAP = "  "
-_CAVEATS = {"proven": "", "unproven": "; addresses may be forged", "reflected": "; the sources are likely reflectors"}
+_MOST_HOSTS_LISTED = 50
 
 
 def incident_table(incidents: Iterable[Incident], stored: bool = False) -> str:
@@ -47,13 +52,15 @@ def incident_table(incidents: Iterable[Incident], stored: bool = False) -> str:
     return "\n".join(lines)
 
 
-def importance(incident: Incident) -> tuple[int, int]:
-    """A sort key that puts the most severe first."""
-    return incident.severity, incident.start
-
-
-def most_important(notices: Iterable[Notice], count: int) -> list[Notice]:
-    return sorted(notices, key=lambda notice: importance(notice.incident))[:count]
+def replay_text(by_capture: Mapping[str, Sequence[Incident]], total: int, totals: str) -> str:
+    """A table for each capture, then the totals."""
+    parts = [
+        (f"{printable(name)}\n" if name else "") + incident_table(incidents) + "\n"
+        for name, incidents in by_capture.items()
+    ]
+    if (shown := sum(map(len, by_capture.values()))) < total:
+        parts.append(f"These are the {shown:,} most severe; --eve and --state-dir keep them all.")
+    return "\n".join([*parts, totals])
 
 
 def incident_details(notice: Notice, evidence: Path | None) -> str:
@@ -96,22 +103,44 @@ def _cells(incident: Incident) -> tuple[str, ...]:
     )
 
 
-def _and_others(address: str, count: int) -> str:
-    return address if count == 1 else f"{address} +{count - 1:,}"
+def scope_lines(scope: Scope) -> list[str]:
+    """What a verdict covers."""
+    sides = AT_HOME[scope.direction] if scope.direction else (None, None)
+    ports = [str(first) if first == last else f"{first}-{last}" for first, last in scope.ports or ()]
+    facts = {
+        "attackers": _hosts(scope.attackers, sides[0]),
+        "victims": _hosts(scope.victims, sides[1]),
+        "protocols": ", ".join(map(protocol_name, scope.protocols or ())) or "any",
+        "ports": "none" if ports == ["0"] else ", ".join(ports) or "any",
+        "direction": scope.direction or "any",
+    }
+    return [f"  {name:<11}{text}" for name, text in facts.items()]
 
 
-def headline(incident: Incident) -> str:
-    """An incident in one sentence."""
-    attacker, victim = endpoints(incident)
-    what = f"{SEVERITY_NAMES[incident.severity]} {incident.label} from {attacker} to {victim}"
-    return printable(f"{what}: {explanation(incident)} (incident {incident.incident_id})")
+def _hosts(hosts: AddressSet | None, at_home: bool | None) -> str:
+    if hosts:
+        texts = hosts.texts()
+        more = len(texts) - _MOST_HOSTS_LISTED
+        return ", ".join(texts[:_MOST_HOSTS_LISTED]) + (f" and {more:,} more addresses or ranges" if more > 0 else "")
+    if at_home is None:
+        return "any host"
+    return f"any host {'inside' if at_home else 'outside'} the home networks, as there were too many to list"
 
 
-def endpoints(incident: Incident) -> tuple[str, str]:
-    return _and_others(incident.flow.src_ip, incident.sources), _and_others(incident.flow.dest_ip, incident.victims)
-
-
-def explanation(incident: Incident) -> str:
-    """With a warning where the attackers' addresses should not be trusted."""
-    doubtful = incident.sources > 1 or incident.origin == "reflected"
-    return incident.explanation + (_CAVEATS[incident.origin] if doubtful else "")
+def comparison_lines(result: Mapping[str, Any]) -> list[str]:
+    lines = ["A: {}    B: {}".format(*result["models"]), ""]
+    for change in ("gained", "lost"):
+        for raised in result[change]:
+            lines += [
+                f"{change:<8}{raised.label} from {raised.src_ip} to {raised.dest_ip} ({raised.where})",
+                f"{'':8}{raised.why}",
+            ]
+    lines.append(
+        f"B gains {counted(len(result['gained']), 'incident')}, loses {len(result['lost']):,} "
+        f"and keeps {result['unchanged']:,}."
+    )
+    lines += ["", f"{'built-in attacks':<18}{'of':>4}{'A finds':>9}{'B finds':>9}"]
+    for label, figures in result["built_in_attacks"].items():
+        note = "  lost" if label in result["lost_classes"] else ""
+        lines.append(f"{label:<18}{figures['attacks']:>4}{figures['found'][0]:>9}{figures['found'][1]:>9}{note}")
+    return lines

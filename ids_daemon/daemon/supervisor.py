@@ -1,16 +1,42 @@
-"""Telling systemd how the service is. Outside systemd this does nothing."""
+"""What passes between the daemon and whoever runs it: signals come in, and systemd is told its state."""
 
 import os
+import signal
 import socket
 import time
 from contextlib import suppress
+from types import FrameType
 
 from ids_daemon.text import printable
 
 _PINGS_PER_PERIOD = 4
 
 
+class Signals:
+    """Signals, as flags that the daemon's loop reads.
+
+    Create it before anything slow: by default SIGHUP kills, and SIGTERM gives a failing status.
+    """
+
+    def __init__(self) -> None:
+        self.stop = self.reload = False
+        self.work_to_flush = False
+        signal.signal(signal.SIGHUP, self._on_hangup)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_stop)
+
+    def _on_hangup(self, number: int, frame: FrameType | None) -> None:
+        self.reload = True
+
+    def _on_stop(self, number: int, frame: FrameType | None) -> None:
+        if not self.work_to_flush:
+            os._exit(0)  # An exception could be swallowed by one of the compiler's callbacks.
+        self.stop = True
+
+
 class Supervisor:
+    """The sd_notify protocol. Outside systemd it does nothing."""
+
     def __init__(self) -> None:
         address = os.environ.get("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address

@@ -1,0 +1,105 @@
+"""The commands that read captures: `replay` and `flows`."""
+
+import logging
+import signal
+from pathlib import Path
+
+import click
+
+from ids_daemon.cli.options import (
+    config_option,
+    continuous_option,
+    fail_with,
+    job_options,
+    require_distinct,
+    require_one_grouping,
+    separate_option,
+    usage_errors,
+)
+
+log = logging.getLogger(__name__)
+
+
+_config_option = config_option("A config file, as for `run`.")
+
+
+@click.command(epilog="Example: ids-daemon replay traffic.pcap --eve alerts.json")
+@click.argument("names", metavar="CAPTURE...", nargs=-1)
+@click.option("--sample", is_flag=True, help="Replay the bundled capture: an office, with a scan and a flood in it.")
+@_config_option
+@click.option("--model", "model_name", metavar="M", help="A model file or a shipped name.  [default: default]")
+@click.option("--eve", metavar="FILE", help="Write the events as EVE JSON; - is standard output.")
+@click.option("--summary", metavar="FILE", help="Write the totals as JSON; - is standard output.")
+@click.option("--report", metavar="FILE", help="Write one self-contained HTML page; - is standard output.")
+@click.option("--state-dir", type=click.Path(path_type=Path), metavar="DIR", help="Keep incidents and evidence here.")
+@click.option("--notify", is_flag=True, help="Send the alerts to the syslog and webhook of -c, or else of the service.")
+@continuous_option
+@separate_option
+@job_options
+@usage_errors()
+def replay(
+    names: tuple[str, ...],
+    sample: bool,
+    config_path: Path | None,
+    model_name: str | None,
+    eve: str | None,
+    summary: str | None,
+    report: str | None,
+    state_dir: Path | None,
+    notify: bool,
+    continuous: bool,
+    separate: bool,
+    jobs: int | None,
+    scheduler: str | None,
+) -> None:
+    """Find the incidents in pcap or pcapng captures.
+
+    Each CAPTURE is a file, a folder or quoted glob of one capture's rotated files, or - for standard input.
+    Files whose names differ only in digits are one capture if each begins within 10 s after the one before ends.
+    """
+    if not (names or sample):
+        raise click.UsageError("name a capture, or try --sample")
+    require_one_grouping(continuous, separate)
+    require_distinct({"--eve": eve, "--summary": summary, "--report": report})
+    from ids_daemon.app import replay as replaying
+    from ids_daemon.cli.terminal import replay_text
+    from ids_daemon.config import installed_config, load_config
+    from ids_daemon.files import packaged
+
+    config = load_config(config_path or (installed_config() if notify else None))
+    names += (str(packaged("sample.pcap.xz")),) * sample
+    targets = replaying.Targets(eve, summary, report, state_dir, notify)
+    reading = replaying.Reading(continuous, separate, jobs, scheduler)
+    outcome = replaying.replay(names, config, model_name or config.model or "default", targets, reading)
+    if "-" not in (eve, summary, report):
+        click.echo(replay_text(outcome.shown, outcome.incidents, outcome.totals))
+    for line in outcome.notified:
+        log.info("%s", line)
+    for warning in outcome.warnings:
+        log.warning("%s", warning)
+    fail_with(outcome.errors)
+
+
+@click.command(
+    short_help="Write a row of features for each flow in captures.",
+    epilog="Example: ids-daemon flows traffic.pcap --features cic -o flows.csv",
+)
+@click.argument("names", metavar="CAPTURE...", nargs=-1, required=True)
+@click.option("--features", type=click.Choice(["sensor", "cic", "kdd", "kyoto"]), default="sensor", show_default=True)
+@click.option("-o", "--output", required=True, metavar="FILE", help="Parquet if it ends in .parquet, otherwise CSV.")
+@_config_option
+@continuous_option
+@separate_option
+def flows(
+    names: tuple[str, ...], features: str, output: str, config_path: Path | None, continuous: bool, separate: bool
+) -> None:
+    """Write one row of features for each flow in pcap or pcapng captures.
+
+    A folder, a quoted glob, or rotated files that continue each other are one capture. - is standard input.
+    """
+    require_one_grouping(continuous, separate)
+    from ids_daemon.app.export import export_flows
+    from ids_daemon.config import load_config
+
+    signal.siginterrupt(signal.SIGINT, True)  # Importing polars makes a read that waits ignore Ctrl-C.
+    export_flows(names, load_config(config_path), features, output, continuous, separate)
