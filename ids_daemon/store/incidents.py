@@ -111,7 +111,8 @@ class IncidentStore:
         for severity in range(after.severity if after else 1, (query.severity or max(SEVERITY_NAMES)) + 1):
             rest = replace(query, limit=None if query.limit is None else query.limit - len(found))
             resumed = _started_before(after) if after and after.severity == severity else {}
-            found += self._latest(rest, {"severity = ?": [severity], **resumed})
+            # Without the hint, SQLite walks a whole severity even where a rare host would narrow the search more.
+            found += self._latest(rest, {"likelihood(severity = ?, 0.25)": [severity], **resumed})
         return found
 
     def one(self, id_prefix: str) -> Notice:

@@ -144,6 +144,7 @@ def test_the_work_for_a_page_does_not_grow_with_the_store(store, monkeypatch):
         "later page": lambda: store.find(Query(limit=20), after=Position.of(middle)),
         "by severity": lambda: store.find(Query(limit=20), True, Position.of(middle)),
         "rare host": lambda: store.find(Query(limit=20, network=ip_network("10.0.0.4/30"))),
+        "rare host by severity": lambda: store.find(Query(limit=20, network=ip_network("10.0.0.4/30")), True),
         "common host": lambda: store.find(Query(limit=20, network=ip_network("198.51.100.0/24"))),
         "id": lambda: store.one("000000000005"),
         "alerts": lambda: store.alerts(Query(limit=20)),
