@@ -7,6 +7,7 @@ import numpy as np
 
 from ids_daemon.addresses import PRIVATE_ADDRESSES, AddressSet
 from ids_daemon.decode.ip import (
+    hop_limit,
     join_first,
     network,
     new_datagrams,
@@ -16,7 +17,21 @@ from ids_daemon.decode.ip import (
     settled,
     transport,
 )
-from ids_daemon.decode.links import ETHERNET, IPV4, IPV6, LINK, NOT_IP, TRUNCATED, enter_vlan, ethernet, step_below_ip
+from ids_daemon.decode.links import (
+    ARP,
+    ETHERNET,
+    IPV4,
+    IPV6,
+    LINK,
+    NOT_IP,
+    TRUNCATED,
+    enter_vlan,
+    ethernet,
+    source_mac_offset,
+    step_below_ip,
+)
+from ids_daemon.decode.names.events import NO_NAMES
+from ids_daemon.decode.names.reader import NameReader
 from ids_daemon.decode.records import (
     CARRIER,
     FRAGMENT,
@@ -79,11 +94,19 @@ class Decoder:
     """Gathers the packets of successive frames into batches."""
 
     def __init__(
-        self, batch_packets: int = BATCH_PACKETS, home: AddressSet = PRIVATE_ADDRESSES, kept_payload: int | None = None
+        self,
+        batch_packets: int = BATCH_PACKETS,
+        home: AddressSet = PRIVATE_ADDRESSES,
+        kept_payload: int | None = None,
+        names: bool = True,
     ) -> None:
-        """With `kept_payload`, batches also hold each packet's headers and that many bytes of its payload."""
+        """With `kept_payload`, batches also hold each packet's headers and that many bytes of its payload.
+
+        With `names`, they hold the name events of their packets.
+        """
         self.batch_packets, self._kept_payload = batch_packets, kept_payload
         self._state = _State(new_datagrams(), new_tunnel_guard(home.ranges), np.zeros(3, PACKET))
+        self._names = NameReader() if names else None
         self._snapshots = None if kept_payload is None else np.empty(0, snapshot_type(kept_payload))
         self._begin(np.empty(0, PACKET), self._snapshots)
 
@@ -94,6 +117,8 @@ class Decoder:
     @property
     def room(self) -> int:
         """How many more frames `add` takes."""
+        if self._names and self._names.full:
+            return 0
         return self.batch_packets - int(self._output.frame_counts[FrameCount.FRAMES])
 
     @property
@@ -103,6 +128,8 @@ class Decoder:
     def add(self, data: np.ndarray, frames: np.ndarray) -> None:
         first = self._count
         self._count: int = _decode_frames(data, frames, self._state, self._output, first)
+        if self._names:
+            self._names.add(data, frames, self._output.packets, first)
         if self._snapshots is not None:
             copy_snapshots(data, frames, self._output.packets[first:], self._snapshots[first:], self._kept_payload or 0)
 
@@ -112,7 +139,8 @@ class Decoder:
         ready = settled(packets[:count]) if more_to_come else count
         self._begin(packets[ready:count], None if snapshots is None else snapshots[ready:count])
         unread = Counter(wrappers[: frame_counts[FrameCount.UNREAD_WRAPPER]].tolist())
-        return Batch(packets[:ready], frame_counts, None if snapshots is None else snapshots[:ready], unread)
+        names = self._names.take(ready, count) if self._names else NO_NAMES
+        return Batch(packets[:ready], frame_counts, None if snapshots is None else snapshots[:ready], unread, names)
 
     def _begin(self, kept: np.ndarray, kept_snapshots: np.ndarray | None) -> None:
         size, self._count = len(kept) + _MOST_RECORDS_PER_FRAME * self.batch_packets, len(kept)
@@ -134,8 +162,7 @@ def _decode_frames(data: np.ndarray, frames: np.ndarray, state: _State, output: 
         packet["zone"] = packet["vlan"] = packet["traits"] = also_counted["wire_bytes"] = frame["records"] = 0
         enter_vlan(packet, frame["vlan"])
         end = frame["offset"] + frame["captured"]
-        wire_end = frame["offset"] + packet["wire_bytes"]
-        at, wrapper = _decode_layers(LINK + frame["link"], data, frame["offset"], end, wire_end, packets, count, state)
+        at, wrapper = _decode_layers(frame, data, end, frame["offset"] + packet["wire_bytes"], packets, count, state)
         if wrapper:
             output.wrappers[frame_counts[FrameCount.UNREAD_WRAPPER.value]] = wrapper
             frame_counts[FrameCount.UNREAD_WRAPPER.value] += 1
@@ -156,29 +183,39 @@ def _decode_frames(data: np.ndarray, frames: np.ndarray, state: _State, output: 
 
 @inlined
 def _decode_layers(
-    layer: int, data: np.ndarray, at: int, end: int, wire_end: int, packets: np.ndarray, place: int, state: _State
+    frame: Record, data: np.ndarray, end: int, wire_end: int, packets: np.ndarray, place: int, state: _State
 ) -> tuple[int, int]:
     """Fill packets[place] from the innermost packet that decodes and is believed.
 
     Returns its payload's offset or a negated reason, and the code of a wrapper that could not be read, or 0.
     """
     packet, outer = packets[place], state.scratch[_OUTER]
-    tunnels = datagram = wrapper = outer_at = 0
+    layer, at = LINK + frame["link"], frame["offset"]
+    tunnels = datagram = wrapper = outer_at = outer_mac_at = outer_hop_limit = frame["mac_at"] = frame["arp_at"] = 0
     decoded = refused = False
     if layer == ETHERNET:
+        frame["mac_at"] = source_mac_offset(layer, data, at, end)
         layer, at = ethernet(data, at, end, packet)
     for _ in range(MAX_LAYERS):
         if layer < 0:
             break
         if layer != IPV4 and layer != IPV6:
-            below = layer
+            below, mac_offset = layer, source_mac_offset(layer, data, at, end)
+            if layer == ARP:
+                doubtful = tunnels > 0 and not _is_from_home(state, outer)
+                frame["arp_at"], frame["arp_zone"] = at - frame["offset"], packet["zone"]
+                frame["arp_traits"] = packet["traits"] | (UNVERIFIED if doubtful else 0)
+            elif mac_offset:
+                frame["mac_at"] = at + mac_offset - frame["offset"]
             layer, at = step_below_ip(layer, data, at, end, wire_end, packet)
             wrapper = ethertype_wrapper(below) if layer == NOT_IP else 0
             continue
+        ip_at = at
         at, first_of = _decode_ip(layer, data, at, end, wire_end, packet, state.datagrams)
         if at < 0:
             layer = at
             break
+        frame["hop_limit"] = hop_limit(layer, data, ip_at)
         refused = tunnels > 0 and not _admit_inner(state, packet)
         if refused:
             break
@@ -187,6 +224,7 @@ def _decode_layers(
         if decoded:
             break
         state.scratch[_OUTER], outer_at = packet, at
+        outer_mac_at, outer_hop_limit, frame["mac_at"] = frame["mac_at"], frame["hop_limit"], 0
         tunnels += 1
         layer, at = enter_tunnel(data, at, end, packet)
         packet["traits"] = 0
@@ -200,6 +238,8 @@ def _decode_layers(
         return (layer if layer < 0 else -FrameCount.TOO_MANY_LAYERS.value), wrapper
     else:  # The tunnel packet counts: its content is refused, is not IP, or is rubbish sent to a tunnel's port.
         packets[place], at = outer, outer_at
+        if not frame["arp_at"]:
+            frame["mac_at"], frame["hop_limit"] = outer_mac_at, outer_hop_limit
         if refused:
             wrapper = 0
         elif _carries_ip(data, at, end, wire_end, packet, state):
@@ -232,10 +272,15 @@ def _decode_ip(
 
 
 @subroutine
+def _is_from_home(state: _State, outer: Record) -> bool:
+    return in_ranges(state.guard.home, outer["address"][0]) and not outer["traits"] & UNVERIFIED
+
+
+@subroutine
 def _admit_inner(state: _State, inner: Record) -> bool:
     """Whether the packet inside the latest tunnel counts."""
     outer = state.scratch[_OUTER]
-    from_home = in_ranges(state.guard.home, outer["address"][0]) and not outer["traits"] & UNVERIFIED
+    from_home = _is_from_home(state, outer)
     ruling = judge_tunnel(state.guard, outer, inner, from_home)
     if not from_home:
         inner["traits"] |= UNVERIFIED

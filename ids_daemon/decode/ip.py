@@ -48,6 +48,12 @@ def network(layer: int, data: np.ndarray, at: int, end: int, wire_end: int, pack
 
 
 @inlined
+def hop_limit(layer: int, data: np.ndarray, at: int) -> int:
+    """For a header that `network` has accepted."""
+    return u8(data, at + (8 if layer == IPV4 else 7))
+
+
+@inlined
 def _ipv4(data: np.ndarray, at: int, end: int, wire_end: int, packet: Record) -> tuple[int, int]:
     if at + 20 > end:
         return TRUNCATED, 0

@@ -36,12 +36,12 @@ SUPPORTED_LINKTYPES = {LINKTYPE_ETHERNET, *_FRAMED_LINKTYPES, *_RAW_LINKTYPES}
 _RAW_LINKS = tuple(LINK + number for number in _RAW_LINKTYPES)
 _PADDED_WIFI = 2 * LINK
 
-IPV4, IPV6, BRIDGED_ETHERNET, PPP_FRAME = 0x0800, 0x86DD, 0x6558, 0x880B
+IPV4, IPV6, ARP, BRIDGED_ETHERNET, PPP_FRAME = 0x0800, 0x86DD, 0x0806, 0x6558, 0x880B
 VLAN_TAGS, _MPLS_LABELS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
 _PPPOE, _ERSPAN_2, _ERSPAN_3, _LONGEST_802_3 = 0x8864, 0x88BE, 0x22EB, 1500
 _VN_TAG, _FABRICPATH, _PROVIDER_BACKBONE, _NSH = 0x8926, 0x8903, 0x88E7, 0x894F
 _SIX_BYTE_TAGS = (0x8988, 0x893F, 0x8909)  # Cisco's time tag, the 802.1BR E-tag, and Cisco's security group tag.
-_COMMON_ETHERTYPES = (IPV4, IPV6, 0x0806, _PPPOE, *VLAN_TAGS, *_MPLS_LABELS)
+_COMMON_ETHERTYPES = (IPV4, IPV6, ARP, _PPPOE, *VLAN_TAGS, *_MPLS_LABELS)
 _ERSPAN_FRAME_IS_IP = 2
 _SHORTEST_PAYLOAD, _CHECKSUM_BYTES = 46, 4  # Ethernet pads short frames, and some captures keep its checksum.
 
@@ -70,6 +70,16 @@ def ethernet(data: np.ndarray, at: int, end: int, packet: Record) -> tuple[int, 
     # Only broadcast: load balancers give one host a multicast address, and IP multicast shows in the IP header.
     packet["traits"] = TO_GROUP if be16(data, at) == 0xFFFF and be16(data, at + 4) == 0xFFFF else 0
     return be16(data, at + 12), at + 14
+
+
+@inlined
+def source_mac_offset(layer: int, data: np.ndarray, at: int, end: int) -> int:
+    """Where the source MAC lies within the header at this offset, or 0."""
+    if layer in (ETHERNET, BRIDGED_ETHERNET):
+        return 6
+    if layer == _COOKED and at + 16 <= end and be16(data, at + 4) == 6:
+        return 6
+    return 12 if layer == _COOKED2 and at + 20 <= end and u8(data, at + 11) == 6 else 0
 
 
 @subroutine

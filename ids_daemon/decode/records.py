@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ids_daemon.decode.names.events import NO_NAMES, Names
+
 Record = Any
 """One element of a structured array, as a kernel sees it."""
 
@@ -21,8 +23,14 @@ FRAME = np.dtype(
         ("link", "u2"),
         ("vlan", "u2"),  # A tag that the kernel took off the frame.
         ("interface", "u2"),
-        ("headers", "u2"),  # Set by the decoder: the bytes before the payload.
-        ("records", "u1"),  # Set by the decoder: how many packet records the frame gave.
+        # The decoder sets the rest. Offsets count from the start of the frame, and 0 means that there is none.
+        ("headers", "u2"),  # The bytes before the payload.
+        ("records", "u1"),  # How many packet records the frame gave.
+        ("hop_limit", "u1"),
+        ("mac_at", "i4"),  # The source MAC of the link that carried the packet.
+        ("arp_at", "i4"),  # An ARP message, which gives no record to hold its zone and traits.
+        ("arp_zone", "u4"),
+        ("arp_traits", "u2"),
     ],
     align=True,
 )
@@ -110,6 +118,7 @@ class Batch(NamedTuple):
     """The first bytes of each packet, if the decoder keeps them."""
     wrappers: Mapping[int, int] = MappingProxyType({})
     """The frames in wrappers that could not be read, by the wrapper's code."""
+    names: Names = NO_NAMES
 
 
 def marker(kind: int, time: int = 0) -> Batch:

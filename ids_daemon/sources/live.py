@@ -12,6 +12,7 @@ import numpy as np
 
 from ids_daemon.config import ANY, CaptureSettings
 from ids_daemon.decode.decoder import BATCH_PACKETS, Decoder
+from ids_daemon.decode.names.events import Names, Via, join_names, select_names
 from ids_daemon.decode.records import SECOND, TICK, Batch, marker
 from ids_daemon.errors import UserError
 from ids_daemon.sources.interfaces import has_ethernet_header, interface_index, link_state, require_interface
@@ -208,15 +209,35 @@ class TimeMerge:
         order = np.argsort(packets["time"], kind="stable")  # Stable, to keep each quote beside its ICMP error.
         times = packets["time"][order]
         due, stranded = np.searchsorted(times, [complete_until, now + SECOND], side="right")
+        names = _sorted_names(self._waiting, order, times)
+        events = names.events
+        events_due, events_stranded = np.searchsorted(events["time"], [complete_until, now + SECOND], side="right")
+        events["position"][:events_due] += len(order) - stranded
+        events["position"][events_due:events_stranded] -= due
+        events["position"][events_stranded:] -= stranded
 
-        def part(places: np.ndarray) -> Batch:
-            return Batch(
-                packets.take(places), np.zeros_like(frame_counts), None if snapshots is None else snapshots.take(places)
-            )
+        def part(places: np.ndarray, names: Names) -> Batch:
+            kept_snapshots = None if snapshots is None else snapshots.take(places)
+            return Batch(packets.take(places), np.zeros_like(frame_counts), kept_snapshots, names=names)
 
-        self._waiting = [part(order[due:stranded])] if due < stranded else []
-        released = part(np.concatenate([order[stranded:], order[:due]]))
+        waiting = part(order[due:stranded], select_names(names, np.arange(events_due, events_stranded)))
+        self._waiting = [waiting] if len(waiting.packets) or len(waiting.names.events) else []
+        names = names._replace(events=events.take(np.r_[events_stranded : len(events), :events_due]))
+        released = part(np.concatenate([order[stranded:], order[:due]]), names)
         return released._replace(frame_counts=np.asarray(frame_counts), wrappers=wrappers)
+
+
+def _sorted_names(batches: list[Batch], order: np.ndarray, times: np.ndarray) -> Names:
+    """All their events in order of time, with the positions that the packets have once they are put in `order`."""
+    names = join_names([batch.names for batch in batches])
+    events, starts = names.events, np.cumsum([0, *(len(batch.packets) for batch in batches[:-1])])
+    positions = events["position"] + np.repeat(starts, [len(batch.names.events) for batch in batches])
+    ranks, has_packet = np.empty_like(order), events["via"] != Via.ARP
+    ranks[order] = np.arange(len(order))
+    positions[has_packet] = ranks[positions[has_packet]]
+    positions[~has_packet] = np.searchsorted(times, events["time"][~has_packet])
+    events["position"] = positions
+    return names._replace(events=events.take(np.lexsort((has_packet, positions, events["time"]))))
 
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The few application messages that carry names, read into name events."""
