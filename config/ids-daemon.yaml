@@ -108,3 +108,13 @@ flows:
   #separate_vlans: false
   # Count a packet once if a mirror port or bridge delivers it twice. Always on for the interface `any`.
   #drop_duplicates: false
+
+# What the sensor remembers of the network: hosts, their names and services, and who uses which destination.
+inventory:
+  # Read names and MACs from DNS, DHCP, ARP and the first bytes of TLS, QUIC and HTTP. (restart)
+  #names: true
+  # Your own names for hosts, by address or MAC, such as {"192.168.1.10": nas}. They win over those on the network.
+  #hosts: {}
+  # When a table is full, what was only claimed gives way to what took part in a real exchange.
+  #host_capacity: 100000
+  #destination_capacity: 1000000

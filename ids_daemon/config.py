@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -43,6 +43,30 @@ class FlowSettings(Struct, frozen=True, forbid_unknown_fields=True):
     active_timeout: Seconds = 1_800
     separate_vlans: bool = False
     drop_duplicates: bool = False
+
+
+class InventorySettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    names: bool = True
+    hosts: dict[str, Annotated[str, Meta(min_length=1, max_length=255)]] = {}
+    """Names by address or MAC."""
+    host_capacity: Capacity = 100_000
+    destination_capacity: Capacity = 1_000_000
+
+    def __post_init__(self) -> None:
+        self.names_by_host()
+
+    def names_by_host(self) -> dict[str, str]:
+        return {host_key(host): name for host, name in self.hosts.items()}
+
+
+def host_key(host: str) -> str:
+    """An address or MAC, as events write it."""
+    if re.fullmatch(r"[0-9a-f]{2}([:-][0-9a-f]{2}){5}", host.lower()):
+        return host.lower().replace("-", ":")
+    try:
+        return str(ip_address(host))
+    except ValueError:
+        raise ValueError(f"{host} is neither an IP address nor a MAC") from None
 
 
 Sensitivity = Literal["off", "low", "normal", "high"]
@@ -213,6 +237,7 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     store: StoreSettings = StoreSettings()
     evidence: EvidenceSettings = EvidenceSettings()
     flows: FlowSettings = FlowSettings()
+    inventory: InventorySettings = InventorySettings()
 
     @property
     def host(self) -> str:

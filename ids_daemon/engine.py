@@ -9,16 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from ids_daemon.addresses import AddressSet
 from ids_daemon.config import Config
 from ids_daemon.decode.decoder import Decoder
-from ids_daemon.decode.records import Batch
+from ids_daemon.decode.records import END, Batch, marker
 from ids_daemon.detectors.base import NO_FINDINGS, Observations, Setup
 from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.errors import UserError
-from ids_daemon.features.extractor import Rows
 from ids_daemon.features.meter import FEATURE_SETS, Meter
 from ids_daemon.incidents.evidence import EvidenceRecorder
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.incidents.suppression import Suppressor
 from ids_daemon.incidents.tracker import IncidentTracker
+from ids_daemon.inventory.inventory import Inventory
 from ids_daemon.model.file import Model
 
 EVICTION_WARNINGS = {
@@ -40,28 +40,36 @@ class Engine:
             raise UserError(f"the sensor does not compute the model's {feature_set} columns ({columns}); use another")
         self.home = AddressSet.of(self.config.detection.home(own_addresses))
         self.meter = Meter(feature_set, self.config.flows)
-        self.detectors = DetectorSet(Setup(model, self.meter.feature_set.columns.features, self.config.detection))
+        self.inventory = Inventory(self.config, self.home)
+        features = self.meter.feature_set.columns.features
+        self.detectors = DetectorSet(Setup(model, features, self.config.detection))
         self.suppressor = Suppressor(self.detectors, self.home)
-        self.tracker = IncidentTracker(self.detectors, self.home, self.config.flows.capacity)
+        self.tracker = IncidentTracker(self.detectors, self.inventory, self.config.flows.capacity)
         self._evidence = EvidenceRecorder(self.config.evidence) if keep_evidence else None
         self.observers: list[Callable[[Observations], None]] = []
         """Each is shown every step, after the detectors have seen it."""
         self.rows_scored = 0
+        self._finished = False
 
     def new_decoder(self) -> Decoder:
         """One that gives this engine what it needs."""
-        return Decoder(home=self.home, kept_payload=self.config.evidence.kept_payload if self._evidence else None)
+        kept_payload = self.config.evidence.kept_payload if self._evidence else None
+        return Decoder(home=self.home, kept_payload=kept_payload, names=self.config.inventory.names)
 
     def process(self, batch: Batch, skip_evidence: bool = False) -> list[Incident]:
         """The reports of incidents that this batch opens, updates or closes."""
         if self._evidence and not skip_evidence:
             self._evidence.remember(batch)
-        return self._detect(self.meter.measure(batch))
+        return self._detect(batch)
 
     def finish(self) -> list[Incident]:
-        """Score the open flows, close every incident, and start afresh. The counters keep running."""
-        incidents = self._detect(self.meter.finish()) + self.tracker.finish(self.meter.table.time)
+        """Score the open flows, close every incident, and start afresh.
+
+        The counters keep running, and the inventory can be read until more traffic comes.
+        """
+        incidents = self._detect(marker(END)) + self.tracker.finish(self.meter.table.time)
         self.meter.reset()
+        self._finished = True
         return incidents
 
     def run(self, batches: Iterable[Batch]) -> Iterator[Incident]:
@@ -91,6 +99,7 @@ class Engine:
             closed = earlier.finish()
             self.meter.count_on_from(earlier.meter)
             self.tracker.count_on_from(earlier.tracker)
+        self.inventory.take_over(earlier.inventory)
         self.rows_scored = earlier.rows_scored
         return closed
 
@@ -103,14 +112,18 @@ class Engine:
         others = {f"{table[:-1]}_evictions": count for table, count in self.evictions().items() if table != "flows"}
         return Counter({**self.meter.counters(), **others})
 
-    def _detect(self, steps: Iterable[Rows]) -> list[Incident]:
-        incidents = []
-        for rows in steps:
-            observed, findings = Observations(rows), NO_FINDINGS
+    def _detect(self, batch: Batch) -> list[Incident]:
+        if self._finished:
+            self.inventory.clear()
+        incidents, self._finished = [], False
+        for step, rows in self.meter.steps(batch):
+            self.inventory.begin_step(step)
+            observed, findings = Observations(rows, step), NO_FINDINGS
             if len(rows.picks):
                 self.rows_scored += len(rows.picks)
                 findings = self.suppressor.filter(observed, self.detectors.detect(observed))
             incidents += self.tracker.track(rows, findings, self.meter.table.tick)
+            self.inventory.end_step()
             for observer in self.observers:
                 observer(observed)
         return incidents

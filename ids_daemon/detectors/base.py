@@ -10,6 +10,7 @@ import numpy as np
 from ids_daemon.config import DetectionSettings, Sensitivity
 from ids_daemon.features.endpoints import endpoints_of
 from ids_daemon.features.extractor import Feature, Rows
+from ids_daemon.flows.table import Step
 from ids_daemon.model.file import Model
 from ids_daemon.model.manifest import ClassSpec
 from ids_daemon.model.site import Unusual
@@ -45,8 +46,8 @@ class Setup(NamedTuple):
 class Observations:
     """One step's flow updates and feature rows. They are valid until the next step."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, step: Step | None = None) -> None:
+        self.rows, self.step = rows, step
         self.flagged = np.zeros(len(rows.values), bool)
         """By row: whether it looks like a known attack or was silenced. Such a row is never learned as normal."""
 

@@ -8,11 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.config import FlowSettings
+from ids_daemon.decode.names.events import Problem
 from ids_daemon.decode.records import END, SKIP_REASONS, Batch, FrameCount, marker
 from ids_daemon.errors import UserError
 from ids_daemon.features import cic, kdd, kyoto, sensor
 from ids_daemon.features.extractor import Columns, Extractor, Rows
-from ids_daemon.flows.table import TIMEOUTS, FlowTable
+from ids_daemon.flows.table import TIMEOUTS, FlowTable, Step
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,18 @@ class Meter:
         self.frame_counts = np.zeros(len(FrameCount), np.int64)
         self.wrappers: Counter[int] = Counter()
         """The frames in wrappers that could not be read, by the wrapper's code."""
+        self.name_problems = np.zeros(len(Problem), np.int64)
         self._earlier_window_evictions = 0
 
-    def measure(self, batch: Batch) -> Iterator[Rows]:
+    def steps(self, batch: Batch) -> Iterator[tuple[Step, Rows]]:
         self.frame_counts += batch.frame_counts
+        self.name_problems += batch.names.problems
         self.wrappers.update(batch.wrappers)
-        for step in self.table.track(batch.packets):
-            yield self.extractor.extract(step)
+        for step in self.table.track(batch.packets, batch.names):
+            yield step, self.extractor.extract(step)
+
+    def measure(self, batch: Batch) -> Iterator[Rows]:
+        return (rows for _, rows in self.steps(batch))
 
     def finish(self) -> Iterator[Rows]:
         """End every flow."""
@@ -78,7 +84,11 @@ class Meter:
 
     def count_on_from(self, earlier: "Meter") -> None:
         """Start the counters where another meter's stopped."""
-        self.frame_counts, self.wrappers = earlier.frame_counts, earlier.wrappers
+        self.frame_counts, self.wrappers, self.name_problems = (
+            earlier.frame_counts,
+            earlier.wrappers,
+            earlier.name_problems,
+        )
         self._earlier_window_evictions = earlier.evictions()["windows"]
         for name, count in earlier.table.counters().items():
             self.table.state[name] = count

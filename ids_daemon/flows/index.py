@@ -32,7 +32,7 @@ def find(index: np.ndarray, flows: np.ndarray, hashed: int, packet: Record) -> t
     place = hashed & mask
     while index[place]:
         if index[place] >> 32 == hashed:
-            slot = (index[place] & _LOW) - 1
+            slot = slot_in(index[place])
             flow = flows[slot]
             if flow["protocol"] == packet["protocol"] and flow["zone"] == packet["zone"]:
                 if _sent_by(flow, packet, 0):
@@ -44,8 +44,13 @@ def find(index: np.ndarray, flows: np.ndarray, hashed: int, packet: Record) -> t
 
 
 @inlined
+def slot_in(cell: int) -> int:
+    return (cell & _LOW) - 1
+
+
+@inlined
 def likely_slot(index: np.ndarray, hashed: int) -> int:
-    return max((index[np.uint64(hashed & len(index) - 1)] & _LOW) - 1, 0)
+    return max(slot_in(index[np.uint64(hashed & len(index) - 1)]), 0)
 
 
 @inlined

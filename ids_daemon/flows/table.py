@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_daemon.config import FlowSettings
+from ids_daemon.decode.names.events import NO_NAMES, Names, join_names, records_before, select_names
 from ids_daemon.decode.records import END, PACKET, QUOTE, REAL, SECOND, TICK, Record
 from ids_daemon.flows import index
 from ids_daemon.flows.clock import JUMP, NEVER, NEW, TICK_LENGTH, new_links, reconcile, set_timer
@@ -51,6 +52,12 @@ class Step(NamedTuple):
     updates: np.ndarray
     positions: np.ndarray
     """For each update: how many of the records came before it."""
+    ticks: np.ndarray
+    """By the number of records that have come: the tick that is then under way."""
+    names: Names
+    """The events among these records. Their positions count from the start of the batch."""
+    first: int
+    """The first record's position in its batch."""
 
 
 class FlowTable:
@@ -72,7 +79,7 @@ class FlowTable:
         self.state = self._table.state[0]
         self.state["seed"] = secrets.randbits(64) if seed is None else seed
         self.configure(settings)
-        self._held = np.empty(0, PACKET)
+        self._held, self._held_names = np.empty(0, PACKET), NO_NAMES
 
     def configure(self, settings: FlowSettings) -> None:
         """Take over every setting but the capacity."""
@@ -80,19 +87,27 @@ class FlowTable:
             self.state[name] = getattr(settings, name) * SECOND
         self.state["separate_vlans"], self.state["drop_duplicates"] = settings.separate_vlans, settings.drop_duplicates
 
-    def track(self, packets: np.ndarray) -> Iterator[Step]:
+    def track(self, packets: np.ndarray, names: Names = NO_NAMES) -> Iterator[Step]:
         """Packets may be changed in place. After an END record the table is empty, and its clock starts again."""
         if len(self._held):
+            names = join_names([self._held_names, names])
+            names.events["position"][len(self._held_names.events) :] += len(self._held)
             packets, self._held = np.concatenate([self._held, packets]), self._held[:0]
-        places = np.empty(len(packets), np.int32)
-        while len(packets):
-            used, status = _track(self._table, packets, places)
-            count = self.state["updates"]
-            yield Step(packets[:used], places[:used], self._table.updates[:count], self._table.positions[:count])
+        places, ticks = np.empty(len(packets), np.int32), np.empty(len(packets) + 1, np.int64)
+        event_order, first, first_event = records_before(names.events), 0, 0
+        while first < len(packets) or first_event < len(names.events):
+            used, status = _track(self._table, packets[first:], places, ticks)
+            end, count = first + used, self.state["updates"]
+            end_event = int(np.searchsorted(event_order, end, "right"))
+            updates, positions = self._table.updates[:count], self._table.positions[:count]
+            own_names = names._replace(events=names.events[first_event:end_event])
+            yield Step(packets[first:end], places[:used], updates, positions, ticks[: used + 1], own_names, first)
+            first, first_event = end, end_event
             if status == _NEEDS_NEXT_PACKET:
-                self._held = packets[used:].copy()
+                self._held = packets[first:].copy()
+                self._held_names = select_names(names, np.arange(first_event, len(names.events)))
+                self._held_names.events["position"] -= first
                 return
-            packets = packets[used:]
 
     @property
     def tick(self) -> int:
@@ -118,7 +133,7 @@ def _observed_part(records: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, int]:
+def _track(table: Table, packets: np.ndarray, places: np.ndarray, ticks: np.ndarray) -> tuple[int, int]:
     state, flows, cells = table.state[0], table.flows, table.cells
     state["updates"] = 0
     excused_error = False  # Set by a QUOTE, for the ICMP error that follows it.
@@ -127,7 +142,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         if position < 0:
             continue
         packet, kind, hashed = packets[position], packets[position]["kind"], places[position]
-        places[position], state["position"] = -1, position
+        places[position], ticks[position], state["position"] = -1, state["tick"] + 1, position
         if kind == END:
             if not (run_timers(table, state["clock"] // TICK_LENGTH) and finish_all(table)):
                 return position, _UPDATES_FULL
@@ -172,6 +187,7 @@ def _track(table: Table, packets: np.ndarray, places: np.ndarray) -> tuple[int, 
         closing = flow["state"] & CLOSED != was_closed
         if closing or total_packets(flow) >= flow["wake_at"]:
             wake(table, flow, closing)
+    ticks[len(packets)] = state["tick"] + 1
     return len(packets), _DONE
 
 

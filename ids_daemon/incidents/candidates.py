@@ -49,7 +49,7 @@ CANDIDATE = np.dtype(
     ],
     align=True,
 )
-REPORT = np.dtype([("slot", "i8"), ("status", "i8"), ("time", "i8")])
+REPORT = np.dtype([("slot", "i8"), ("status", "i8"), ("time", "i8"), ("tick", "i8")])
 _STATE = np.dtype(
     [
         *((name, "i8") for name in ("tick", "serial", "touched", "open", "next_due", "reports")),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from ids_daemon.addresses import AddressSet, address_of
+from ids_daemon.addresses import address_of
 from ids_daemon.decode.records import TCP, UDP, Record
 from ids_daemon.detectors.base import Observations
 from ids_daemon.detectors.registry import DetectorSet
@@ -17,6 +17,7 @@ from ids_daemon.incidents.extent import extent_of
 from ids_daemon.incidents.flow_summary import ATTACKER, VICTIM
 from ids_daemon.incidents.incident import Incident, LeadFlow, Origin, Source, Status, Victim, explain
 from ids_daemon.incidents.suppression import corrected_label
+from ids_daemon.inventory.inventory import Inventory
 from ids_daemon.model.manifest import ClassSpec, class_spec
 from ids_daemon.model.site import AT_HOME, Direction, Unusual
 
@@ -28,8 +29,8 @@ _NETWORK_DOS, _OS_EXHAUSTION_FLOOD, _SERVICE_EXHAUSTION_FLOOD = "T1498", "T1499.
 
 
 class Describer:
-    def __init__(self, detectors: DetectorSet, home: AddressSet) -> None:
-        self._detectors, self._home = detectors, home
+    def __init__(self, detectors: DetectorSet, inventory: Inventory) -> None:
+        self._detectors, self._inventory = detectors, inventory
         self._model, self._names = detectors.setup.model, detectors.setup.column_names
 
     def describe(self, tables: Tables, slot: int, status: int, time: int, earlier: Incident | None) -> Incident:
@@ -39,8 +40,10 @@ class Describer:
         spec = self._detectors.classes[candidate["label"]]
         order = np.argsort(-candidate["top_packets"][: candidate["top_used"]], kind="stable")
         lead = top[order[0]]
-        flow, at_home = _lead_flow(lead), tuple(self._home.contains(lead["address"]).tolist())
+        flow, at_home = _lead_flow(lead), tuple(self._inventory.home.contains(lead["address"]).tolist())
         sources, victims = _top_hosts(candidate, top, order[:_SHOWN_PEERS], flow)
+        attacker = self._inventory.identify(lead["address"][ATTACKER], lead["zone"])
+        victim = self._inventory.identify(lead["address"][VICTIM], lead["zone"], lead["address"][ATTACKER])
         many_victims = candidate["peer_role"] == VICTIM
         incident = Incident(
             incident_id=earlier.incident_id if earlier else _identifier(spec.name, lead),
@@ -58,6 +61,9 @@ class Describer:
             explanation="",
             model=self._model.identity,
             flow=flow,
+            src_name=attacker.name,
+            dest_name=victim.name,
+            src_mac=attacker.mac,
             payload_bytes=int(candidate["payload"]),
             failed_flows=int(candidate["failed"]),
             handshakes=int(candidate["proven"]),

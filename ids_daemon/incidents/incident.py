@@ -72,6 +72,9 @@ class Incident(Struct, frozen=True, kw_only=True):
     explanation: str
     model: str
     flow: LeadFlow
+    src_name: str | None = None
+    dest_name: str | None = None
+    src_mac: str | None = None
     flows: int
     packets: int
     payload_bytes: int

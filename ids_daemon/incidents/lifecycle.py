@@ -245,4 +245,5 @@ def _report(tables: Tables, slot: int, status: int, time: int) -> None:
     report = tables.reports[tables.state[0]["reports"]]
     report["slot"], report["status"] = slot, status
     report["time"] = max(time, tables.candidates[slot]["latest"]["time"])
+    report["tick"] = max(time // TICK_LENGTH, tables.candidates[slot]["last_tick"])
     tables.state[0]["reports"] += 1

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ids_daemon.addresses import AddressSet
 from ids_daemon.detectors.base import NO_FINDINGS
 from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.features.extractor import Rows
@@ -11,15 +10,16 @@ from ids_daemon.incidents.candidates import EVICTED, UPDATED, new_tables, rules_
 from ids_daemon.incidents.describe import Describer
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.incidents.lifecycle import advance
+from ids_daemon.inventory.inventory import Inventory
 
 _NO_ROWS = Rows(np.empty((0, 0), np.float32), np.empty(0, FLOW_UPDATE), np.empty(0, np.int64))
 _NO_END = -1
 
 
 class IncidentTracker:
-    def __init__(self, detectors: DetectorSet, home: AddressSet, flow_capacity: int) -> None:
+    def __init__(self, detectors: DetectorSet, inventory: Inventory, flow_capacity: int) -> None:
         self._tables = new_tables(rules_for(detectors), flow_capacity, len(detectors.setup.features))
-        self._describer = Describer(detectors, home)
+        self._inventory, self._describer = inventory, Describer(detectors, inventory)
         self._outline = [(spec.name, spec.grouping) for spec in detectors.classes]
         self._open: dict[int, Incident] = {}
         """By the candidate's serial: the latest report."""
@@ -82,7 +82,8 @@ class IncidentTracker:
             incidents += [self._report(*report) for report in tables.reports[: tables.state[0]["reports"]].tolist()]
         return incidents
 
-    def _report(self, slot: int, status: int, time: int) -> Incident:
+    def _report(self, slot: int, status: int, time: int, tick: int) -> Incident:
+        self._inventory.advance(tick)
         candidate = self._tables.candidates[slot]
         serial = int(candidate["serial"])
         incident = self._describer.describe(self._tables, slot, status, time, self._open.pop(serial, None))

@@ -20,6 +20,7 @@ _DETAILS = (
     *("flows", "packets", "payload_bytes", "failed_flows", "handshakes", "ports"),
     *("sources", "victims", "top_sources", "top_victims", "unusual"),
 )
+_WHERE_KNOWN = ("src_name", "dest_name", "src_mac")
 
 
 def timestamp(microseconds: int) -> str:
@@ -49,6 +50,7 @@ def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]
             "start": timestamp(incident.start),
             "last": timestamp(incident.last),
             **{name: getattr(incident, name) for name in _DETAILS},
+            **{name: value for name in _WHERE_KNOWN if (value := getattr(incident, name)) is not None},
         },
     }
 

@@ -43,7 +43,7 @@ class CaptureFile:
         self._decoder, self._stream = decoder, stream
 
     def __iter__(self) -> Iterator[Batch]:
-        decoder = self._decoder or Decoder()
+        decoder = self._decoder or Decoder(names=False)
         with self._open() as file:
             regular = file.seekable()
             for data, frames in self._frames(file, lambda: decoder.room):

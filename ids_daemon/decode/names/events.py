@@ -158,6 +158,11 @@ NO_NAMES = Names(np.empty(0, NAME_EVENT), np.empty(0, np.uint8), np.zeros(len(Pr
 NO_NAMES.problems.flags.writeable = False
 
 
+def records_before(events: np.ndarray) -> np.ndarray:
+    """For each event: how many records of its batch have come by then. That includes its own packet's."""
+    return events["position"] + (events["via"] != Via.ARP.value)
+
+
 def join_names(parts: Sequence[Names]) -> Names:
     """A copy of them all, one after another. Positions stay as they are."""
     # As bytes, because numpy joins records field by field, which is many times slower.
