@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ids_daemon.decode import decoder as decode
+from ids_daemon.decode import decoder
 from tests.traffic import capture, connection, pcap
 
 # It needs one small kernel, which compiles in a second.
@@ -78,7 +78,7 @@ def test_our_own_fault_is_not_blamed_on_the_capture(monkeypatch, error):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(decode, "_decode_frames", fail)
+    monkeypatch.setattr(decoder, "_decode_frames", fail)
     with pytest.raises(error):
         list(capture(pcap(connection())))
 

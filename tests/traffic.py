@@ -122,7 +122,7 @@ def capture(content, batch_packets=1_024):
 
 
 def decoded(batches):
-    """All the records, and the tallies."""
+    """All the records, and the frame counts."""
     batches = list(batches)
     packets = np.concatenate([np.empty(0, PACKET), *(batch.packets for batch in batches)])
     return packets, sum((batch.frame_counts for batch in batches), np.zeros(len(FrameCount), np.int64))

@@ -5,8 +5,8 @@ made-up contents were counted. So a tunnel is believed according to where it com
 
 - A local tunnel, between two home addresses or within one subnet, is believed unless it holds only random addresses.
 - Any other is believed once it has carried a conversation. Until then it has a small allowance of packets.
-- A stranger can make up conversations too. So what strangers wrap also counts as outer traffic above a ceiling,
-  unless a home host answers it.
+- A sender outside the home networks can forge conversations too. So above a ceiling on their rate, its tunnel packets
+  count as outer traffic as well, unless a home host answers them.
 """
 
 from typing import NamedTuple
@@ -48,6 +48,7 @@ class TunnelGuard(NamedTuple):
     budgets: np.ndarray
     """By outer destination: the time up to which each limit is spent."""
     watch_answers_until: np.ndarray
+    """Until this time, packets outside any tunnel are passed to `note_unwrapped`."""
 
 
 def new_tunnel_guard(home: np.ndarray) -> TunnelGuard:
@@ -80,7 +81,7 @@ def judge_tunnel(guard: TunnelGuard, outer: Record, inner: Record, from_home: bo
 
 @subroutine
 def is_known_mirror(guard: TunnelGuard, outer: Record) -> bool:
-    """Whether this tunnel has carried conversations from a source that is no stranger."""
+    """Whether this tunnel has carried conversations from a home address, or from its receiver's subnet."""
     key = _tunnel_key(outer)
     believed = _is_recent(guard.tunnels[_slot(key)], key, outer["time"], _BELIEVED_FOR)
     return believed and (in_ranges(guard.home, outer["address"][0]) or _in_one_subnet(outer["address"]))

@@ -1,4 +1,4 @@
-"""Who and when: the part of a scored flow that site knowledge and the allow-list need beside its features."""
+"""The addresses, service and time of each row: what detectors and the allow-list need beside its features."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from ids_daemon.flows.update import FIRST, SAW_SYN, failed
 from ids_daemon.jit import inlined, kernel
 from ids_daemon.lookup import mix
 
-SENDER, RECEIVER = 0, 1
+SENDER, RECEIVER = 0, 1  # The flow's originator, and the other side.
 ENDPOINTS = np.dtype(
     [
         ("time", "i8"),
@@ -21,7 +21,7 @@ ENDPOINTS = np.dtype(
     ],
     align=True,
 )
-_FIRST_CLIENT_PORT = 32_768
+_FIRST_EPHEMERAL_PORT = 32_768
 
 
 def endpoints_of(rows: Rows) -> np.ndarray:
@@ -47,8 +47,10 @@ def _fill(updates: np.ndarray, picks: np.ndarray, endpoints: np.ndarray) -> None
         ends["time"], ends["protocol"] = update["time"] + update["clock_offset"], protocol
         ends["port"] = 0 if protocol in (ICMP, ICMP6) else update["port"][1 - originator]
         ends["first"] = update["event"] & FIRST != 0
-        # After a pause in UDP, the server may be who speaks first.
+        # After a pause in UDP the server may speak first, so a receiver on an ephemeral port is taken for a client.
         asked = (
-            update["state"] & SAW_SYN != 0 if protocol == TCP else protocol == UDP and ends["port"] < _FIRST_CLIENT_PORT
+            update["state"] & SAW_SYN != 0
+            if protocol == TCP
+            else protocol == UDP and ends["port"] < _FIRST_EPHEMERAL_PORT
         )
         ends["served"] = asked and not failed(update) and update["payload"][0] + update["payload"][1] > 0

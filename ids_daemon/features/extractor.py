@@ -17,6 +17,7 @@ class Feature:
     meaning: str
     categories: tuple[str, ...] = ()
     whole: bool = False
+    """Its values are whole numbers."""
 
 
 @dataclass

@@ -22,7 +22,7 @@ from ids_daemon.jit import kernel
 
 COLUMNS = Columns(sensor_flow.COLUMNS.features + sensor_context.COLUMNS.features)
 _FLOW_COLUMNS = len(sensor_flow.COLUMNS.features)
-_AHEAD = 3
+_AHEAD = 3  # Windows are prefetched this many updates early, and their keys are hashed twice as early.
 
 
 class SensorExtractor:
@@ -73,29 +73,29 @@ def _extract(
     rows: np.ndarray,
     picks: np.ndarray,
 ) -> int:
-    wanted, keys = work
+    relevant, keys = work  # The numbers of the updates that affect a window, and their windows' keys.
     count = total = 0
     for number in range(len(updates)):
-        wanted[total] = number
+        relevant[total] = number
         total += affects_windows(updates[number])
-    for turn in range(-2 * _AHEAD, total):
-        if turn + 2 * _AHEAD < total:
-            hash_windows(windows, updates[wanted[turn + 2 * _AHEAD]], keys[turn + 2 * _AHEAD])
-        if 0 <= turn + _AHEAD < total:
-            fetch_windows(windows, keys[turn + _AHEAD])
-        if turn < 0:
+    for place in range(-2 * _AHEAD, total):
+        if place + 2 * _AHEAD < total:
+            hash_windows(windows, updates[relevant[place + 2 * _AHEAD]], keys[place + 2 * _AHEAD])
+        if 0 <= place + _AHEAD < total:
+            fetch_windows(windows, keys[place + _AHEAD])
+        if place < 0:
             continue
-        update = updates[wanted[turn]]
+        update = updates[relevant[place]]
         excused = is_excused(update)
         if not excused:
-            add_update(windows, update, keys[turn])
+            add_update(windows, update, keys[place])
         if update["event"] & CHANGED and (with_excused or not excused):
             describe_flow(update, rows[count])
             if excused:
                 rows[count, _FLOW_COLUMNS:] = 0
             else:
                 describe_context(windows, rows[count, _FLOW_COLUMNS:])
-            picks[count] = wanted[turn]
+            picks[count] = relevant[place]
             count += 1
     return count
 

@@ -55,7 +55,8 @@ _MEASURES = {
     },
 }
 
-_recipes: list[tuple[int, int, int, int]] = []
+_formulas: list[tuple[int, int, int, int]] = []
+"""By column: the scope and place of its window value, then those of its divisor."""
 _UNDIVIDED = 255
 
 
@@ -71,18 +72,18 @@ def _define(scope: str, **scales_by_measure: str) -> None:
             when = f", over {_SCALES[scale][1]}" if scale else ""
             COLUMNS.add(f"{scope}_{name}_{scale}".rstrip("_"), measure.unit, f"{measure.meaning} {words}{when}.")
             divisor = _UNDIVIDED if measure.per is None else _place(measure.per, scale)
-            _recipes.append((number, _place(measure.value, scale), number, divisor))
+            _formulas.append((number, _place(measure.value, scale), number, divisor))
 
 
 def _define_part(scope: str, whole: str, measure: str, scale: str) -> None:
     meaning = f"`{scope}_{measure}_{scale}` as a share of the same {_SCOPES[whole][1]}."
     COLUMNS.add(f"{scope}_part_of_{whole}_{scale}", "share", meaning)
     place = _place(_MEASURES[measure].value, scale)
-    _recipes.append((_SCOPES[scope][0], place, _SCOPES[whole][0], place))
+    _formulas.append((_SCOPES[scope][0], place, _SCOPES[whole][0], place))
 
 
 COLUMNS.count("reused_source_port", "0 or 1", "This source's latest two flows came from the same port.")
-_recipes.append((windows.SOURCE, windows.REUSED_PORT, windows.SOURCE, _UNDIVIDED))
+_formulas.append((windows.SOURCE, windows.REUSED_PORT, windows.SOURCE, _UNDIVIDED))
 _define("source", flows="30s", failed_hosts="10m", failed_share="30s")
 _define("sweep", hosts="2s 30s 10m", failed_hosts="2s 30s 10m", failed_share="10m", variety="10m")
 _define("sweep", received_per_flow="10m")
@@ -97,16 +98,16 @@ _define("destination", failed="2s 30s", failed_sources="2s 30s", failed_share="2
 _define("service", flows="2s", failed="30s", failed_share="30s", sources="30s", variety="30s")
 _define("service", waiting="", waiting_share="")
 
-_RECIPES = np.array(_recipes, np.uint8)
+_FORMULAS = np.array(_formulas, np.uint8)
 
 
 @inlined
 def describe_context(state: Windows, row: np.ndarray) -> None:
     """Fill a row from the windows that the latest update touched."""
-    for column in range(len(_RECIPES)):
-        scope, place = _RECIPES[column, 0], _RECIPES[column, 1]
-        value = state.rows[state.touched[scope], place]
-        if _RECIPES[column, 3] != _UNDIVIDED:
-            divisor = state.rows[state.touched[_RECIPES[column, 2]], _RECIPES[column, 3]]
+    for column in range(len(_FORMULAS)):
+        scope, place = _FORMULAS[column, 0], _FORMULAS[column, 1]
+        value = state.table[state.touched[scope], place]
+        if _FORMULAS[column, 3] != _UNDIVIDED:
+            divisor = state.table[state.touched[_FORMULAS[column, 2]], _FORMULAS[column, 3]]
             value /= max(divisor, np.float32(1))
         row[column] = value

@@ -1,4 +1,4 @@
-"""The `sensor` features that describe one flow. "Sent" is from the side that is held responsible for it."""
+"""The `sensor` features that describe one flow. "Sent" is from its originator, which is usually the client."""
 
 import numpy as np
 

@@ -1,6 +1,6 @@
 """Host windows: what each source, destination and service has been doing lately.
 
-A window is a row of sums that decay exponentially, at three time scales. A steady rate of one flow a second reads as
+A window is a set of sums that decay exponentially, at three time scales. A steady rate of one flow a second reads as
 2, 30 and 600 flows. Distinct hosts and ports need no sets: a window's `PRESENCE` is 1 when it was just used and
 decays like the rest, so a source's count of distinct hosts is the sum of its pairs' presences.
 """
@@ -24,7 +24,8 @@ DESTINATION, SERVICE, SOURCE, SWEEP, PAIR, CHANNEL = range(6)
 SCOPES = 6
 
 # The sums at each scale. DISTINCT counts the sources of a destination or service, the hosts of a source or sweep,
-# and the ports of a pair.
+# and the ports of a pair. BARE flows have no payload. SESSIONS are closed TCP connections that had one, and ALIKE
+# are those of about the same size as the channel's previous one.
 (
     FLOWS,
     FAILED,
@@ -49,22 +50,24 @@ _LAST_PORT, REUSED_PORT = _LAST_SENT, _LAST_RECEIVED
 _TICK_HIGH, _TICK_LOW = _LAST_RECEIVED + 1, _LAST_RECEIVED + 2
 WIDTH = _TICK_LOW + 1
 _LINES = WIDTH * 4 // LINE
-_EXACT = 1 << 24  # The whole numbers that a float32 holds.
+_TICK_BASE = 1 << 24  # A float32 holds whole numbers only up to this, so the tick of the latest use takes two places.
 
 _MEMORY_TICKS = 8 * SCALE_SECONDS[-1] * TICKS_PER_SECOND
-_CROWD = 1_000  # More new sources than this in 2 s are taken to be forged.
-_LIKENESS = 0.1
+_FLOOD_SIZE = 1_000  # More sources to one host, or flows from one source, than this in 2 s are taken for a flood.
+_ALIKE_TOLERANCE = 0.1
 _ONE = np.float32(1)
 
 
 class Windows(NamedTuple):
     buckets: np.ndarray
-    rows: np.ndarray
+    table: np.ndarray
+    """By slot: one window."""
     decay: np.ndarray
     """What is left of a sum after so many ticks, at each scale."""
     additions: np.ndarray
+    """Scratch space: what one update adds to each of its windows."""
     touched: np.ndarray
-    """The row of each scope of the latest update."""
+    """By scope: the slot of the window that the latest update was added to."""
     evictions: np.ndarray
 
 
@@ -75,7 +78,7 @@ def new_windows(capacity: int) -> Windows:
     decay[decay < 1e-6] = decay[-1] = 0
     return Windows(
         buckets=buckets,
-        rows=aligned_zeros((slots_in(buckets), WIDTH), np.float32),
+        table=aligned_zeros((slots_in(buckets), WIDTH), np.float32),
         decay=decay.astype(np.float32),
         additions=np.zeros(WIDTH, np.float32),
         touched=np.zeros(SCOPES, np.uint64),
@@ -112,62 +115,64 @@ def hash_windows(windows: Windows, update: Record, keys: np.ndarray) -> None:
 @inlined
 def fetch_windows(windows: Windows, keys: np.ndarray) -> None:
     for scope in range(SCOPES):
-        prefetch(windows.rows, locate(windows.buckets, keys[scope])[0], _LINES)
+        prefetch(windows.table, locate(windows.buckets, keys[scope])[0], _LINES)
 
 
 @inlined
 def add_update(windows: Windows, update: Record, keys: np.ndarray) -> None:
-    """Add what is new in this update to its six windows, and leave their rows in `touched`."""
-    _find_rows(windows, update, keys)
-    rows, touched, additions = windows.rows, windows.touched, windows.additions
-    _gather(additions, update, rows[touched[CHANNEL]])
+    """Add what is new in this update to its six windows, and leave their slots in `touched`."""
+    _claim_and_decay(windows, update, keys)
+    table, touched, additions = windows.table, windows.touched, windows.additions
+    _fill_additions(additions, update, table[touched[CHANNEL]])
     for scope in range(SCOPES):
-        row = rows[touched[scope]]
+        window = table[touched[scope]]
         for column in range(WIDTH):
-            row[column] += additions[column]
+            window[column] += additions[column]
         # A window that was evicted has forgotten the connections that now close.
-        row[OPEN_NOW], row[WAITING_NOW] = max(row[OPEN_NOW], 0), max(row[WAITING_NOW], 0)
+        window[OPEN_NOW], window[WAITING_NOW] = max(window[OPEN_NOW], 0), max(window[WAITING_NOW], 0)
     if update["event"] & FIRST_UNEXCUSED:
-        source, port = rows[touched[SOURCE]], update["port"][update["originator"]]
+        source, port = table[touched[SOURCE]], update["port"][update["originator"]]
         source[REUSED_PORT] = source[_LAST_PORT] == port
         source[_LAST_PORT] = port
-        _count_distinct(rows, touched, PRESENCE, DISTINCT)
+        _count_distinct(table, touched, PRESENCE, DISTINCT)
         if failed(update):
-            _count_distinct(rows, touched, FAILED_PRESENCE, DISTINCT_FAILED)
+            _count_distinct(table, touched, FAILED_PRESENCE, DISTINCT_FAILED)
 
 
 @inlined
-def _find_rows(windows: Windows, update: Record, keys: np.ndarray) -> None:
-    crowded = False
+def _claim_and_decay(windows: Windows, update: Record, keys: np.ndarray) -> None:
+    in_flood = False
     for scope in range(SCOPES):
-        slot, new, taken = claim(windows.buckets, keys[scope])
-        row = windows.rows[np.uint64(slot)]
-        idle = update["tick"] - (np.int64(row[_TICK_HIGH]) * _EXACT + np.int64(row[_TICK_LOW]))
+        slot, new, displaced = claim(windows.buckets, keys[scope])
+        window = windows.table[np.uint64(slot)]
+        idle = update["tick"] - (np.int64(window[_TICK_HIGH]) * _TICK_BASE + np.int64(window[_TICK_LOW]))
         if new:
-            windows.evictions[0] += taken and idle < SCALE_SECONDS[-1] * TICKS_PER_SECOND
+            windows.evictions[0] += displaced and idle < SCALE_SECONDS[-1] * TICKS_PER_SECOND
             for column in range(WIDTH):
-                row[column] = 0
+                window[column] = 0
         elif idle:
             decay = windows.decay[np.uint64(min(idle, _MEMORY_TICKS))]
             short, medium, long = decay[0], decay[1], decay[2]
             for column in range(WIDTH):
-                left = short if column < SUMS else medium if column < 2 * SUMS else long if column < OPEN_NOW else _ONE
-                decayed = row[column] * left
-                row[column] = decayed if decayed > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
-        row[_TICK_HIGH], row[_TICK_LOW] = update["tick"] // _EXACT, update["tick"] % _EXACT
+                factor = (
+                    short if column < SUMS else medium if column < 2 * SUMS else long if column < OPEN_NOW else _ONE
+                )
+                decayed = window[column] * factor
+                window[column] = decayed if decayed > np.float32(1e-6) else np.float32(0)  # Denormals are slow.
+        window[_TICK_HIGH], window[_TICK_LOW] = update["tick"] // _TICK_BASE, update["tick"] % _TICK_BASE
         # A full bucket forgets its least recently used window, but busy ones get a bonus. The one-off sources of a
         # flood rank below everything else, so that a flood cannot push a slow scan out of memory.
-        busy = min(row[(SCALES - 1) * SUMS + FLOWS], 10) * 60 * TICKS_PER_SECOND
-        set_rank(windows.buckets, slot, update["tick"] + (1 if new and crowded else _MEMORY_TICKS + np.int64(busy)))
+        bonus = min(window[(SCALES - 1) * SUMS + FLOWS], 10) * 60 * TICKS_PER_SECOND
+        set_rank(windows.buckets, slot, update["tick"] + (1 if new and in_flood else _MEMORY_TICKS + np.int64(bonus)))
         windows.touched[scope] = slot
         if scope == DESTINATION:
-            crowded = row[DISTINCT] > _CROWD
+            in_flood = window[DISTINCT] > _FLOOD_SIZE
         elif scope == SOURCE:
-            crowded = (crowded and row[(SCALES - 1) * SUMS + FLOWS] < 1) or row[FLOWS] > _CROWD
+            in_flood = (in_flood and window[(SCALES - 1) * SUMS + FLOWS] < 1) or window[FLOWS] > _FLOOD_SIZE
 
 
 @inlined
-def _gather(additions: np.ndarray, update: Record, channel: np.ndarray) -> None:
+def _fill_additions(additions: np.ndarray, update: Record, channel: np.ndarray) -> None:
     originator, first = update["originator"], update["event"] & FIRST_UNEXCUSED != 0
     sent, received = update["payload"][originator], update["payload"][1 - originator]
     session = (
@@ -197,16 +202,16 @@ def _gather(additions: np.ndarray, update: Record, channel: np.ndarray) -> None:
 
 @inlined
 def _alike(size: int, previous: float) -> bool:
-    return abs(size - previous) <= _LIKENESS * previous + 16
+    return abs(size - previous) <= _ALIKE_TOLERANCE * previous + 16
 
 
 @inlined
-def _count_distinct(rows: np.ndarray, touched: np.ndarray, presence: int, distinct: int) -> None:
+def _count_distinct(table: np.ndarray, touched: np.ndarray, presence: int, distinct: int) -> None:
     for at in range(0, SCALES * SUMS, SUMS):
-        new_channel = np.float32(1) - rows[touched[CHANNEL], at + presence]
-        new_pair = np.float32(1) - rows[touched[PAIR], at + presence]
-        rows[touched[CHANNEL], at + presence] = rows[touched[PAIR], at + presence] = 1
+        new_channel = np.float32(1) - table[touched[CHANNEL], at + presence]
+        new_pair = np.float32(1) - table[touched[PAIR], at + presence]
+        table[touched[CHANNEL], at + presence] = table[touched[PAIR], at + presence] = 1
         for scope in (PAIR, SWEEP, SERVICE):
-            rows[touched[scope], at + distinct] += new_channel
+            table[touched[scope], at + distinct] += new_channel
         for scope in (SOURCE, DESTINATION):
-            rows[touched[scope], at + distinct] += new_pair
+            table[touched[scope], at + distinct] += new_pair

@@ -40,7 +40,9 @@ class Scorer:
             if not isinstance(expert, Trees)
         ]
         # Ties go to the first name in sorted order, as in scikit-learn.
-        self._contenders = np.array([label for label in np.argsort(classes) if label or parts.most_likely], np.int64)
+        self._eligible_labels = np.array(
+            [label for label in np.argsort(classes) if label or parts.most_likely], np.int64
+        )
 
     def score(self, rows: np.ndarray) -> Predictions:
         """Everything that the model says about each row, under its own thresholds."""
@@ -55,7 +57,7 @@ class Scorer:
         return Predictions(*self._decide(probabilities, self.thresholds), cluster, np.sqrt(squares), probabilities)
 
     def flag(self, rows: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Labels and attack scores, sooner than `score`. The score of a row that is not flagged may be too high."""
+        """Labels and attack scores, faster than `score`. The score of a row that is not flagged may be too high."""
         if thresholds.shape != self.thresholds.shape:
             raise ValueError(f"expected {len(self.thresholds)} thresholds, one for each class")
         thresholds = np.ascontiguousarray(thresholds, np.float32)
@@ -81,19 +83,19 @@ class Scorer:
 
     def _decide(self, probabilities: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         label, attack_score = np.empty(len(probabilities), np.int16), np.empty(len(probabilities), np.float32)
-        _decide(probabilities, self._contenders, thresholds, label, attack_score)
+        _decide(probabilities, self._eligible_labels, thresholds, label, attack_score)
         return label, attack_score
 
 
 @kernel
 def _decide(
-    probabilities: np.ndarray, contenders: np.ndarray, thresholds: np.ndarray, label: np.ndarray, score: np.ndarray
+    probabilities: np.ndarray, eligible: np.ndarray, thresholds: np.ndarray, label: np.ndarray, score: np.ndarray
 ) -> None:
     for row in range(len(label)):
         best, highest = 0, 0.0
-        for contender in contenders:
+        for option in eligible:
             # Leaves are float32, so sums that were equal in training can differ in the seventh digit.
-            if probabilities[row, contender] > highest * (1 + 2e-7):
-                best, highest = contender, probabilities[row, contender]
+            if probabilities[row, option] > highest * (1 + 2e-7):
+                best, highest = option, probabilities[row, option]
         score[row] = max(1 - probabilities[row, 0], 0.0)
         label[row] = best if score[row] >= thresholds[best] else 0

@@ -116,7 +116,7 @@ class View(Struct, frozen=True, forbid_unknown_fields=True):
     columns: Annotated[list[str], Meta(min_length=1, max_length=MAX_VIEW_COLUMNS)]
     floors: np.ndarray
     owners: np.ndarray
-    """For each cluster, in ascending order: its host's key, or 0 for the whole site, above a byte for the kind."""
+    """For each cluster, in ascending order: its host's key (0 for the whole site) << 8 | the kind of flow."""
     ceilings: np.ndarray
     steady: np.ndarray
     """The sorted keys of the hosts that are held to their own clusters."""
@@ -131,10 +131,10 @@ class View(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Site(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     kind_columns: Annotated[list[str], Meta(max_length=MAX_KIND_COLUMNS)]
-    """Which of these are above zero makes a flow's kind."""
+    """A flow's kind has one bit for each of these columns, set if its value is above zero."""
     views: tuple[View, View]
     services: np.ndarray
-    """Sorted: a host's key, or 0 for any host, above a protocol byte and a port."""
+    """Sorted: a host's key (0 for any host) << 24 | protocol << 16 | port."""
     steady_servers: np.ndarray
     """The sorted keys of the hosts whose services never changed."""
     threshold: Annotated[float, Meta(gt=0, le=1e6)] | None

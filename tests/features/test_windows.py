@@ -36,7 +36,7 @@ def test_windows_agree_with_sums_over_every_earlier_flow():
 
     for number, (flow, _) in enumerate(asked):
 
-        def faded(seconds, same, distinct=None, only_failed=False, flow=flow, number=number):
+        def decayed(seconds, same, distinct=None, only_failed=False, flow=flow, number=number):
             latest = {
                 getattr(earlier, distinct or "sport"): earlier.time // TICK_LENGTH
                 for earlier, answered in asked[: number + 1]
@@ -46,14 +46,14 @@ def test_windows_agree_with_sums_over_every_earlier_flow():
             return sum(math.exp(-age / seconds) for age in ages)
 
         expected = {
-            "source_flows_30s": faded(30, ["src"]),
-            "source_failed_hosts_10m": faded(600, ["src"], "dst", only_failed=True),
-            "sweep_hosts_10m": faded(600, ["src", "dport"], "dst"),
-            "pair_ports_2s": faded(2, ["src", "dst"], "dport"),
-            "pair_failed_ports_10m": faded(600, ["src", "dst"], "dport", only_failed=True),
-            "channel_flows_10m": faded(600, ["src", "dst", "dport"]),
-            "destination_failed_30s": faded(30, ["dst"], only_failed=True),
-            "service_sources_30s": faded(30, ["dst", "dport"], "src"),
+            "source_flows_30s": decayed(30, ["src"]),
+            "source_failed_hosts_10m": decayed(600, ["src"], "dst", only_failed=True),
+            "sweep_hosts_10m": decayed(600, ["src", "dport"], "dst"),
+            "pair_ports_2s": decayed(2, ["src", "dst"], "dport"),
+            "pair_failed_ports_10m": decayed(600, ["src", "dst"], "dport", only_failed=True),
+            "channel_flows_10m": decayed(600, ["src", "dst", "dport"]),
+            "destination_failed_30s": decayed(30, ["dst"], only_failed=True),
+            "service_sources_30s": decayed(30, ["dst", "dport"], "src"),
         }
         assert {name: rows[number][name] for name in expected} == pytest.approx(expected, abs=1e-3)
 

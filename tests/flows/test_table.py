@@ -162,7 +162,7 @@ def test_a_tick_ends_a_flow_on_a_silent_link():
     assert seen["time"][seen["event"] & FINAL != 0].tolist() == [SECOND]
 
 
-def test_a_busy_stream_delays_no_other_flow_and_is_looked_at_as_it_runs():
+def test_a_busy_stream_delays_no_other_flow_and_gives_updates_as_it_runs():
     stream = [udp(time) for time in range(0, 60 * SECOND, SECOND // 100)]
     downloads = [packet for number in range(5) for packet in connection(number * 10 * SECOND, sport=number + 1)]
     seen = updates(capture(pcap(sorted(stream + downloads, key=lambda packet: packet.time))))

@@ -13,7 +13,7 @@ from ids_daemon.daemon.outputs import StoreWriter
 from ids_daemon.decode.records import SECOND
 from ids_daemon.incidents.incident import Extent
 from ids_daemon.sinks.worker import SinkError
-from ids_daemon.store import incidents as stores
+from ids_daemon.store import incidents
 from ids_daemon.store.database import DamagedStoreError, StoreError
 from ids_daemon.store.incidents import IncidentStore, Position, Query
 from ids_daemon.store.notice import Delivered
@@ -75,7 +75,7 @@ def test_the_limits_give_up_the_oldest_of_the_least_severe_first(store):
 def test_retention_counts_from_when_an_incident_was_written(store, monkeypatch):
     write(store, notice(1, evidence=b"pcap"), keep_days=2)
     assert found(store) == [1]
-    monkeypatch.setattr(stores, "_WALL_AT_START", stores._WALL_AT_START + 3 * 86_400)
+    monkeypatch.setattr(incidents, "_WALL_AT_START", incidents._WALL_AT_START + 3 * 86_400)
     write(store, notice(2), keep_days=2)
     assert found(store) == [2] and not store.evidence("000000000001")
 
@@ -107,7 +107,7 @@ def test_each_alert_of_an_incident_is_owed_on_its_own_and_outlives_it_until_deli
 
 @pytest.mark.parametrize("most_rows", [0, 1_000])
 def test_every_host_of_the_latest_extent_is_found(store, monkeypatch, most_rows):
-    monkeypatch.setattr(stores, "_MOST_HOST_ROWS_TO_SORT", most_rows)
+    monkeypatch.setattr(incidents, "_MOST_HOST_ROWS_TO_SORT", most_rows)
     victims = ["::fffe:ffff:ffff-0.0.0.1", "10.1.0.250-10.1.1.5", "2001:db8::1-2001:db8::3"]
     write(store, notice(1, extent=Extent(["10.7.7.7"], victims, [6], [(80, 80)])), notice(2))
     for text in ("10.1.0.255", "10.1.1.4/31", "2001:db8::2", "::fffe:ffff:ffff", "0.0.0.0", "10.7.7.7"):
@@ -137,7 +137,7 @@ def test_alerts_are_searched_and_paged(store):
 
 
 def test_the_work_for_a_page_does_not_grow_with_the_store(store, monkeypatch):
-    monkeypatch.setattr(stores, "_MOST_HOST_ROWS_TO_SORT", 100)
+    monkeypatch.setattr(incidents, "_MOST_HOST_ROWS_TO_SORT", 100)
     middle = notice(200, severity=1).incident
     searches = {
         "latest": lambda: store.find(Query(limit=20, severity=3)),

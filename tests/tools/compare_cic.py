@@ -13,7 +13,7 @@ from scapy.layers.inet import IP, TCP
 from scapy.utils import PcapReader
 
 from ids_daemon.decode.records import SECOND
-from ids_daemon.training.tables.layouts import CIC as LAYOUT
+from ids_daemon.training.tables.layouts import CIC
 from tests.traffic import EPOCH, flows
 
 _ENDS = ("Src IP", "Src Port", "Dst IP", "Dst Port")
@@ -36,7 +36,7 @@ def compare(capture):
     """The number of rows, the number of those that hold the same packets here, and by column how many differ."""
     with capture.with_suffix(".csv").open(encoding="utf-8-sig") as stream:
         header, *lines = csv.reader(stream)
-    places = LAYOUT.places(header)
+    places = CIC.places(header)
     rows = {
         (*(str(row[name]) for name in _ENDS), row["Total Fwd Packet"], row["Total Bwd packets"]): row
         for row in flows(capture.read_bytes()) + flows(until_first_fin(capture))

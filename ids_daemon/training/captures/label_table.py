@@ -119,7 +119,7 @@ def _match_to_flows(attacks: list[KnownAttack], origins: list[str], file: Path) 
     """Swap attackers and victims in rows that match flows only when swapped, and warn of rows that match none."""
     swapped = [replace(attack, attackers=attack.victims, victims=attack.attackers) for attack in attacks]
     unmatched, reversible = list(range(len(attacks))), set()
-    for updates in _looks(file):
+    for updates in _flow_updates(file):
         unmatched = [row for row in unmatched if not attacks[row].covers(updates).any()]
         if not unmatched:
             return
@@ -132,7 +132,7 @@ def _match_to_flows(attacks: list[KnownAttack], origins: list[str], file: Path) 
             log.warning("%s matches no flow; check its addresses, times, timezone and clock", origins[row])
 
 
-def _looks(file: Path) -> Iterator[np.ndarray]:
+def _flow_updates(file: Path) -> Iterator[np.ndarray]:
     table = FlowTable(FlowSettings())
     for batch in chain(CaptureFile(str(file)), [marker(END)]):
         yield from (step.updates for step in table.track(batch.packets))
