@@ -29,3 +29,8 @@ def moment(microseconds: int) -> datetime:
 
 def utc(microseconds: int) -> str:
     return f"{moment(microseconds):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def byte_escapes(text: str) -> str:
+    r"""Each byte as DNS writes an unusual one, such as `\027`."""
+    return "".join(f"\\{byte:03}" for byte in text.encode(errors="surrogateescape"))

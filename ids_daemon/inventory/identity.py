@@ -5,6 +5,7 @@ A name belongs to a MAC where that is known, so an address that passes to anothe
 
 import numpy as np
 
+from ids_daemon.addresses import IPV4_PREFIX
 from ids_daemon.decode.names.events import AUTONOMOUS, GROUP_NAME, ON_LINK, ROUTER, UNFORWARDED, Kind, Via
 from ids_daemon.decode.records import SECOND, UNVERIFIED, Record
 from ids_daemon.inventory.records import (
@@ -12,7 +13,6 @@ from ids_daemon.inventory.records import (
     ANSWERED,
     ASKED_FOR,
     DEVICE,
-    DEVICE_KEY,
     HOST,
     HOST_KEY,
     LEASED,
@@ -20,19 +20,25 @@ from ids_daemon.inventory.records import (
     NAME_PART,
     NO_ADDRESS,
     POINTER,
+    REGISTERED,
     RESOLVED_KEY,
     Tables,
+    device_key,
+    find_host,
+    has_own_mac,
     is_home,
     key_of,
 )
-from ids_daemon.inventory.table import CLAIMED, RECURRING, find, touch
+from ids_daemon.inventory.table import CLAIMED, PROVEN, RECURRING, find, touch
 from ids_daemon.jit import inlined, subroutine
 
 _DHCP_REQUEST, _DHCP_ACK, _DHCP_INFORM = 3, 5, 8
 _OLD_ADDRESS_AFTER = 600 * SECOND  # A device that has not used its address for this long may have moved to another.
 _SHORTEST_PREFIX, _LONGEST_PREFIX, _LONGEST_LIFETIME = 48, 64, 30 * 86_400
 _GLOBAL_UNICAST = 1  # The first three bits of 2000::/3.
+_LINK_LOCAL = 0xFE80 >> 6
 _NETBIOS_HOST_SUFFIXES = (0x00, 0x20)  # Workstation and file server.
+_LOCAL = np.frombuffer(b".local", np.uint8)
 _BLANK_HOST, _BLANK_DEVICE = np.zeros(1, HOST), np.zeros(1, DEVICE)
 
 
@@ -40,38 +46,57 @@ _BLANK_HOST, _BLANK_DEVICE = np.zeros(1, HOST), np.zeros(1, DEVICE)
 def note_event(tables: Tables, event: Record, text: np.ndarray, place: int) -> None:
     """`place` is that of the event's packet in the flow table's step: twice its flow's handle plus its side, or -1."""
     kind, name = event["kind"], text[event["name_at"] : event["name_at"] + event["name_length"]]
-    if kind in (Kind.HELLO.value, Kind.HTTP_HOST.value, Kind.HTTP_CONNECT.value):
+    if names_its_flow(event, place):
         _note_server_name(tables, event, name, place)
-    elif event["traits"] & UNVERIFIED:  # A stranger's tunnel has no say in who our hosts are.
-        return
-    elif kind in (Kind.ADDRESS.value, Kind.POINTER.value) and event["via"] == Via.DNS.value:
-        if place >= 0 and place & 1:  # An answer that nobody asked for is not believed.
-            _note_dns_answer(tables, event, name)
+    elif is_dns_answer(event, place):
+        _note_dns_answer(tables, event, name)
+    elif event["traits"] & UNVERIFIED or event["via"] == Via.DNS.value:
+        return  # A stranger's tunnel has no say in who our hosts are.
     elif kind in (Kind.ADDRESS.value, Kind.REGISTRATION.value):
         _note_local_name(tables, event, name)
     elif kind == Kind.DHCP.value:
         _note_dhcp(tables, event, name)
     elif kind == Kind.PREFIX.value:
-        _note_prefix(tables, event)
+        note_prefix(tables, event)
     elif kind == Kind.SENDER.value or Kind.ARP_REQUEST.value <= kind <= Kind.ROUTER_ADVERTISEMENT.value:
         # A router answers for the hosts behind it, but asks only in its own name.
         own_claim = kind in (Kind.ARP_REQUEST.value, Kind.NEIGHBOUR_SOLICITATION.value, Kind.ROUTER_ADVERTISEMENT.value)
         _bind_mac(tables, event, event["mac"], own_claim, False)
 
 
+@inlined
+def names_its_flow(event: Record, place: int) -> bool:
+    kinds = Kind.HELLO.value, Kind.HTTP_HOST.value, Kind.HTTP_CONNECT.value
+    return event["kind"] in kinds and event["name_length"] > 0 and place >= 0
+
+
+@inlined
+def is_dns_answer(event: Record, place: int) -> bool:
+    """One that nobody asked for, or that comes out of a stranger's tunnel, is not believed."""
+    answers = event["kind"] in (Kind.ADDRESS.value, Kind.POINTER.value) and event["via"] == Via.DNS.value
+    return answers and place >= 0 and place & 1 == 1 and event["name_length"] > 0 and not event["traits"] & UNVERIFIED
+
+
 @subroutine
 def touch_host(tables: Tables, zone: int, address: np.ndarray, time: int, tier: int) -> int:
     place, new = touch(tables.hosts, key_of(HOST_KEY, zone, address, NO_ADDRESS, 0), time, tier)
+    if place < 0:
+        return place
+    host = tables.host_details[place]
     if new:
         tables.host_details[place] = _BLANK_HOST[0]
-        host = tables.host_details[place]
         host["address"][0], host["address"][1], host["zone"] = address[0], address[1], zone
+    elif tier == PROVEN and host["mac"] and not host["device_is_proven"]:
+        # The device holds the host's name, so forged MACs must not push it out either.
+        host["device_is_proven"] = True
+        if find(tables.devices, device_key(zone, host["mac"])) >= 0:
+            touch(tables.devices, device_key(zone, host["mac"]), time, PROVEN)
     return place
 
 
 @subroutine
 def keep_destination(tables: Tables, key: np.uint64, name: np.ndarray, time: int, tier: int) -> int:
-    """Touch a destination, and the further entries of a long name. A new entry takes its part of `name`."""
+    """Touch a destination, and the further entries of a long name. An entry without text takes its part of `name`."""
     first = length = part = 0
     while part == 0 or part * NAME_PART < length:
         place, new = touch(tables.destinations, key + np.uint64(part), time, tier)
@@ -80,32 +105,29 @@ def keep_destination(tables: Tables, key: np.uint64, name: np.ndarray, time: int
         if place < 0:
             break
         details = tables.destination_details[place]
-        if new:
+        if new or not details["length"]:
             details["length"] = len(name)
-            _copy(name[part * NAME_PART :], details["text"])
+            copy_text(name[part * NAME_PART :], details["text"])
         length, part = max(length, details["length"]), part + 1
     return first
 
 
 @inlined
 def _note_server_name(tables: Tables, event: Record, name: np.ndarray, place: int) -> None:
-    if len(name) and place >= 0:
-        keep_destination(tables, event["name_hash"], name, event["time"], CLAIMED)
-        tables.flows[place >> 1]["server_name"] = event["name_hash"]
-        _note_resolved(tables, event, event["address"][0], event["address"][1])
+    keep_destination(tables, event["name_hash"], name, event["time"], CLAIMED)
+    tables.flows[place >> 1]["server_name"] = event["name_hash"]
+    _note_resolved(tables, event, event["address"][0], event["address"][1])
 
 
 @inlined
 def _note_dns_answer(tables: Tables, event: Record, name: np.ndarray) -> None:
-    if not len(name):
-        return
     if event["kind"] == Kind.ADDRESS.value:
         keep_destination(tables, event["name_hash"], name, event["time"], CLAIMED)
         _note_resolved(tables, event, event["address"][1], event["subject"])
         _note_resolved(tables, event, NO_ADDRESS, event["subject"])
     # An answer does not show that the host exists, and anyone's domain can point at an address of ours. So only a
     # PTR record, which comes from whoever runs that network, may make an entry.
-    place = find(tables.hosts, key_of(HOST_KEY, event["zone"], event["subject"], NO_ADDRESS, 0))
+    place = find_host(tables, event["zone"], event["subject"])
     if place < 0 and event["kind"] == Kind.POINTER.value and is_home(tables, event["subject"]):
         place = touch_host(tables, event["zone"], event["subject"], event["time"], CLAIMED)
     if place >= 0:
@@ -129,7 +151,7 @@ def _note_local_name(tables: Tables, event: Record, name: np.ndarray) -> None:
     names_a_host = event["via"] != Via.NBNS.value or event["netbios_suffix"] in _NETBIOS_HOST_SUFFIXES
     if not (len(name) and names_a_host and is_home(tables, subject)) or event["flags"] & GROUP_NAME:
         return
-    place = find(tables.hosts, key_of(HOST_KEY, event["zone"], subject, NO_ADDRESS, 0))
+    place = find_host(tables, event["zone"], subject)
     if subject[0] == sender[0] and subject[1] == sender[1]:
         if event["flags"] & UNFORWARDED:
             _bind_mac(tables, event, event["source_mac"], False, False)
@@ -138,17 +160,31 @@ def _note_local_name(tables: Tables, event: Record, name: np.ndarray) -> None:
         return
     if place >= 0:
         # A poisoner answers to any name, so an answer ranks below what a host announces unasked.
-        announced = event["via"] == Via.MDNS.value or event["kind"] == Kind.REGISTRATION.value
-        host, origin = tables.host_details[place], ANNOUNCED if announced else ANSWERED
+        origin = REGISTERED if event["kind"] == Kind.REGISTRATION.value else ANSWERED
+        if event["via"] == Via.MDNS.value:
+            origin, name = ANNOUNCED, name[: _length_without_local(name)]
+        host = tables.host_details[place]
         _set_name(host["own_name"], name, origin)
-        device = find(tables.devices, key_of(DEVICE_KEY, event["zone"], NO_ADDRESS, NO_ADDRESS, host["mac"]))
+        device = find(tables.devices, device_key(event["zone"], host["mac"]))
         if device >= 0 and not tables.device_details[device]["shared"]:
             _set_name(tables.device_details[device]["announced_name"], name, origin)
 
 
 @inlined
+def _length_without_local(name: np.ndarray) -> int:
+    end = len(name) - len(_LOCAL)
+    matches = end > 0
+    for at in range(len(_LOCAL) if matches else 0):
+        matches = matches and name[end + at] | 32 == _LOCAL[at]
+    return end if matches else len(name)
+
+
+@inlined
 def _note_dhcp(tables: Tables, event: Record, name: np.ndarray) -> None:
-    if not event["mac"]:
+    """Anyone on the Internet can send a datagram to a DHCP port, so the sender must be at home or on the link."""
+    sender = event["address"][0]
+    on_link = sender[0] >> np.uint64(54) == _LINK_LOCAL or (not sender[0] and sender[1] == np.uint64(IPV4_PREFIX))
+    if not (event["mac"] and (on_link or is_home(tables, sender))):
         return
     granted = event["via"] == Via.DHCP.value and event["dhcp_type"] == _DHCP_ACK
     device = _touch_device(tables, event, event["mac"], RECURRING if granted else CLAIMED)
@@ -158,7 +194,7 @@ def _note_dhcp(tables: Tables, event: Record, name: np.ndarray) -> None:
         _bind_mac(tables, event, event["mac"], True, True)
     elif event["via"] == Via.DHCP6.value or event["dhcp_type"] in (_DHCP_REQUEST, _DHCP_INFORM):
         # The server's answer may be out of view. But a request can be refused, so it takes no address from another.
-        place = find(tables.hosts, key_of(HOST_KEY, event["zone"], event["subject"], NO_ADDRESS, 0))
+        place = find_host(tables, event["zone"], event["subject"])
         if place < 0 or not tables.host_details[place]["mac_is_own_claim"]:
             _bind_mac(tables, event, event["mac"], True, True)
 
@@ -176,6 +212,9 @@ def _bind_mac(tables: Tables, event: Record, mac: np.uint64, own_claim: bool, le
     if event["kind"] == Kind.ROUTER_ADVERTISEMENT.value or event["flags"] & ROUTER:
         details["shared"] = True
     elif not address[0]:
+        left = find_host(tables, event["zone"], details["address"]) if address[1] != details["address"][1] else -1
+        if leased and left >= 0 and tables.host_details[left]["mac"] == mac and not details["shared"]:
+            _change_hands(tables, left, time)  # Whoever is seen there next may be behind a router, and show no MAC.
         if leased or address[1] == details["address"][1] or time - details["address_time"] > _OLD_ADDRESS_AFTER:
             details["address"][1], details["address_time"] = address[1], time
         else:
@@ -187,37 +226,38 @@ def _bind_mac(tables: Tables, event: Record, mac: np.uint64, own_claim: bool, le
     if host["mac"] == mac:
         host["mac_is_own_claim"] |= own_claim
     elif own_claim or not details["shared"]:
-        if _is_known_mac(tables, host):  # Another device had this address, and what we know is about that one.
-            host["own_name"]["length"] = host["dns_name"]["length"] = 0
-            tables.hosts.entries[place]["first"] = time
-        host["mac"], host["mac_is_own_claim"] = mac, own_claim
+        if has_own_mac(tables, host):
+            _change_hands(tables, place, time)
+        host["mac"], host["mac_is_own_claim"], host["device_is_proven"] = mac, own_claim, False
 
 
-@inlined
-def _is_known_mac(tables: Tables, host: Record) -> bool:
-    device = find(tables.devices, key_of(DEVICE_KEY, host["zone"], NO_ADDRESS, NO_ADDRESS, host["mac"]))
-    return host["mac_is_own_claim"] or (device >= 0 and not tables.device_details[device]["shared"])
+@subroutine
+def _change_hands(tables: Tables, place: int, time: int) -> None:
+    """Forget what is known of the address's last holder."""
+    host = tables.host_details[place]
+    host["own_name"]["length"] = host["dns_name"]["length"] = 0
+    host["mac"], host["mac_is_own_claim"] = 0, False
+    host["taken_over"] = tables.hosts.entries[place]["first"] = time
 
 
 @subroutine
 def _touch_device(tables: Tables, event: Record, mac: np.uint64, tier: int) -> int:
-    key = key_of(DEVICE_KEY, event["zone"], NO_ADDRESS, NO_ADDRESS, mac)
-    place, new = touch(tables.devices, key, event["time"], tier)
+    place, new = touch(tables.devices, device_key(event["zone"], mac), event["time"], tier)
     if new:
         tables.device_details[place] = _BLANK_DEVICE[0]
-        tables.device_details[place]["mac"] = mac
+        tables.device_details[place]["mac"], tables.device_details[place]["zone"] = mac, event["zone"]
     return place
 
 
-@inlined
-def _note_prefix(tables: Tables, event: Record) -> None:
+@subroutine
+def note_prefix(tables: Tables, event: Record) -> None:
     """The decoder has checked that the advertisement comes from the link itself, so no stranger sent it.
 
     Even so, a prefix cannot be large, and new ones cannot push out those that are valid.
     """
     state, first, length = tables.state[0], event["subject"][0], np.int64(event["prefix_length"])
     usable = _SHORTEST_PREFIX <= length <= _LONGEST_PREFIX and first >> np.uint64(61) == _GLOBAL_UNICAST
-    if not (usable and event["flags"] & (ON_LINK | AUTONOMOUS) and event["lifetime"]):
+    if not (usable and event["flags"] & (ON_LINK | AUTONOMOUS) and event["lifetime"]) or event["traits"] & UNVERIFIED:
         return
     last, chosen = first | np.uint64((1 << 64 - length) - 1), state["prefixes"]
     for place in range(state["prefixes"]):
@@ -242,10 +282,10 @@ def _set_name(kept: Record, name: np.ndarray, origin: int) -> None:
         or (origin == kept["origin"] and origin not in (ASKED_FOR, ANSWERED))
     ):
         kept["origin"], kept["length"] = origin, min(len(name), LONGEST_HOST_NAME)
-        _copy(name, kept["text"])
+        copy_text(name, kept["text"])
 
 
 @inlined
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
+def copy_text(source: np.ndarray, target: np.ndarray) -> None:
     for at in range(min(len(source), len(target))):
         target[at] = source[at]

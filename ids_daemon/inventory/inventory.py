@@ -1,51 +1,48 @@
 """The inventory as Python sees it: feeding it the flow table's steps, and asking it about hosts and contacts."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from ids_daemon.addresses import AddressSet, address_of
 from ids_daemon.config import Config
-from ids_daemon.decode.records import SECOND, Record
+from ids_daemon.decode.records import SECOND
 from ids_daemon.flows.clock import NEVER
 from ids_daemon.flows.table import Step
+from ids_daemon.inventory.naming import IDENTITY, identify_one, mac_text, spell_destination, text_of
 from ids_daemon.inventory.records import (
     DESTINATION,
     DEVICE,
-    DEVICE_KEY,
     FLOW_FACTS,
     HOST,
-    HOST_KEY,
     MOST_PREFIXES,
-    NAME_PART,
     NO_ADDRESS,
     PREFIX,
-    RESOLVED_KEY,
+    SAVED_TABLES,
     SERVICE,
     STATE,
+    TABLES,
     Tables,
     key_of,
 )
-from ids_daemon.inventory.table import ENTRY, Table, find, new_table, worth
+from ids_daemon.inventory.table import ENTRY, Table, find, new_table, remove_unused, worth
 from ids_daemon.inventory.usage import take_in
 from ids_daemon.jit import kernel
 
-TABLES = {
-    "hosts": "host_details",
-    "devices": "device_details",
-    "services": "service_details",
-    "destinations": "destination_details",
-    "contacts": None,
-    "resolved": None,
-}
-"""Each table, and the array of details that lies beside it."""
 _SERVICES_PER_HOST, _CONTACTS_PER_DESTINATION = 2, 2
 _WHOLE_KEY = 0  # In place of a kind of key: the number is the key.
+_FLOWS_TO_JUDGE_HOME = 20
 
 
 class Identity(NamedTuple):
     name: str | None = None
     mac: str | None = None
+
+
+class Name(NamedTuple):
+    name: str | None
+    configured: bool
 
 
 class Inventory:
@@ -67,10 +64,14 @@ class Inventory:
             resolved=new_table(destinations // 4),
             flows=np.zeros(config.flows.capacity, FLOW_FACTS),
         )
-        self._configured_home, self._configured_names = home, config.inventory.names_by_host()
+        self.configured_names = config.inventory.names_by_host()
+        self._configured_home, self._separate_vlans = home, config.flows.separate_vlans
+        self._earlier_flows: Counter[str] = Counter()
         self._step: Step | None = None
 
     def begin_step(self, step: Step) -> None:
+        if not self._separate_vlans:  # As the flow table has done with the packets.
+            step.names.events["zone"] = 0
         self._step = step
         self.tables.state[0]["event"] = self.tables.state[0]["update"] = 0
 
@@ -85,40 +86,61 @@ class Inventory:
         self._step = None
 
     def take_over(self, earlier: "Inventory") -> None:
-        """Keep all that another knows, as far as there is room."""
-        self.restore(earlier.contents())
-        if len(self.tables.flows) == len(earlier.tables.flows):
-            self.tables = self.tables._replace(flows=earlier.tables.flows)
+        """Keep all that another knows, as far as there is room. The other must not be used again."""
+        self._take_state(earlier.tables.state, earlier.prefixes)
+        self._earlier_flows, shared = earlier._earlier_flows, []
+        for name, details in TABLES.items():
+            ours, theirs = getattr(self.tables, name), getattr(earlier.tables, name)
+            if len(ours.entries) == len(theirs.entries):
+                shared += [name, details] if details else [name]
+            else:
+                self._fill(name, theirs.entries[: theirs.used], getattr(earlier.tables, details) if details else None)
+                ours.state["evictions"] = theirs.state["evictions"]
+        shared += ["flows"] if len(self.tables.flows) == len(earlier.tables.flows) else []
+        self.tables = self.tables._replace(**{name: getattr(earlier.tables, name) for name in shared})
 
     def contents(self) -> dict[str, np.ndarray]:
-        """What is worth saving, as views."""
-        state = self.tables.state
-        contents = {"state": state, "prefixes": self.tables.prefixes[: state[0]["prefixes"]]}
-        for name, details in TABLES.items():
+        """Views of what is worth saving. That leaves out who looked up what, and the text of destinations' names."""
+        contents = {"state": self.tables.state, "prefixes": self.prefixes}
+        for name, details in SAVED_TABLES.items():
             table = getattr(self.tables, name)
             contents[name] = table.entries[: table.used]
             if details:
                 contents[details] = getattr(self.tables, details)[: table.used]
         return contents
 
-    def restore(self, contents: dict[str, np.ndarray], since: int = 0) -> None:
-        """Replace everything by the entries that were used since this time. The worthiest are kept if not all fit."""
-        prefixes = contents["prefixes"][: len(self.tables.prefixes)]
-        self.tables.state[:], self.tables.prefixes[: len(prefixes)] = contents["state"], prefixes
-        self.tables.state["prefixes"] = len(prefixes)
+    def restore(self, contents: dict[str, np.ndarray]) -> None:
+        """Fill a new inventory. The worthiest entries are kept if not all fit."""
+        self._take_state(contents["state"], contents["prefixes"])
+        self.tables.state["flows"] = self.tables.state["homeless_flows"] = 0
+        for name, details in SAVED_TABLES.items():
+            self._fill(name, contents[name], contents[details] if details else None)
+
+    def expire(self, before: int) -> None:
+        """Forget what was last used before this time."""
         for name, details in TABLES.items():
-            table, entries = getattr(self.tables, name), contents[name]
-            kept = np.flatnonzero(entries["last"] >= since // SECOND)
-            if len(kept) > len(table.entries):
-                kept = np.sort(kept[np.argsort(-worth(entries[kept]), kind="stable")[: len(table.entries)]])
-            table.fill(entries[kept])
-            if details:
-                getattr(self.tables, details)[: len(kept)] = contents[details][kept]
+            rows = getattr(self.tables, details)[:, None].view(np.uint8) if details else np.empty((0, 0), np.uint8)
+            remove_unused(getattr(self.tables, name), rows, before // SECOND)
 
     def clear(self) -> None:
+        """Forget everything, but keep counting."""
+        self._earlier_flows = self.flow_counts
         self.tables.state.fill(0)
         for name in TABLES:
             getattr(self.tables, name).fill(np.empty(0, ENTRY))
+
+    def _take_state(self, state: np.ndarray, prefixes: np.ndarray) -> None:
+        prefixes = prefixes[: len(self.tables.prefixes)]
+        self.tables.state[:], self.tables.prefixes[: len(prefixes)] = state, prefixes
+        self.tables.state["prefixes"] = len(prefixes)
+
+    def _fill(self, name: str, entries: np.ndarray, details: np.ndarray | None) -> None:
+        table, kept = getattr(self.tables, name), np.arange(len(entries))
+        if len(entries) > len(table.entries):
+            kept = np.sort(np.argsort(-worth(entries), kind="stable")[: len(table.entries)])
+        table.fill(entries.take(kept))
+        if details is not None:
+            getattr(self.tables, str(TABLES[name]))[: len(kept)] = details.take(kept)
 
     @property
     def began(self) -> int:
@@ -126,17 +148,32 @@ class Inventory:
         return int(self.tables.state[0]["began"])
 
     @property
-    def evictions(self) -> int:
-        return sum(int(getattr(self.tables, name).state[0]["evictions"]) for name in TABLES)
+    def sizes(self) -> dict[str, int]:
+        return {name: getattr(self.tables, name).used for name in TABLES}
+
+    @property
+    def evictions(self) -> dict[str, int]:
+        """By table: the entries that it gave up or turned away because it was full."""
+        return {name: int(getattr(self.tables, name).state[0]["evictions"]) for name in TABLES}
+
+    @property
+    def flow_counts(self) -> Counter[str]:
+        """How many flows went to a single host, and how many of those had no end at home."""
+        state = self.tables.state[0]
+        counts = Counter(unicast_flows=int(state["flows"]), homeless_flows=int(state["homeless_flows"]))
+        counts.update(self._earlier_flows)
+        return counts
+
+    @property
+    def prefixes(self) -> np.ndarray:
+        return self.tables.prefixes[: self.tables.state[0]["prefixes"]]
 
     @property
     def home(self) -> AddressSet:
         """The configured networks, and the prefixes that the link's routers advertise at present."""
-        state = self.tables.state[0]
-        if not state["prefixes"]:
+        if not len(prefixes := self.prefixes):
             return self._configured_home
-        prefixes = self.tables.prefixes[: state["prefixes"]]
-        ranges = np.concatenate([self.tables.home, prefixes["range"][prefixes["until"] > state["now"]]])
+        ranges = np.concatenate([self.tables.home, prefixes["range"][prefixes["until"] > self.tables.state[0]["now"]]])
         return AddressSet(ranges[:, 0], ranges[:, 1])
 
     def entries(
@@ -156,48 +193,37 @@ class Inventory:
 
     def identify(self, address: np.ndarray, zone: int = 0, client: np.ndarray = NO_ADDRESS) -> Identity:
         """A home host's own name and MAC, or else the name under which the client, or anyone, reached the address."""
-        tables = self.tables
-        name = mac = None
-        if (place := _places(tables.hosts, HOST_KEY, zone, address)[0]) >= 0:
-            name, mac = self.identify_host(tables.host_details[place])
-        name = name or self._configured_names.get(str(address_of(address))) or self._asked_name(zone, client, address)
-        return Identity(name or None, mac)
+        found = np.empty(1, IDENTITY)
+        identify_one(self.tables, int(zone), np.array(address), np.array(client), found)
+        return Identity(self.names_in(found, address[None])[0].name, mac_text(found[0]["mac"]))
 
-    def identify_host(self, host: Record) -> Identity:
-        place = _places(self.tables.devices, DEVICE_KEY, host["zone"], NO_ADDRESS, number=host["mac"])[0]
-        device = self.tables.device_details[place] if place >= 0 else None
-        has_mac = host["mac_is_own_claim"] or (device is not None and not device["shared"])
-        mac = int(host["mac"]).to_bytes(6).hex(":") if has_mac else None
-        known = [host["own_name"], host["dns_name"]]
-        if mac and device is not None:
-            known += [device["leased_name"], device["announced_name"]]
-        best = max(known, key=lambda name: name["origin"] if name["length"] else 0)
-        configured = self._configured_names.get(str(address_of(host["address"]))) or self._configured_names.get(
-            mac or ""
+    def names_in(self, identities: np.ndarray, addresses: np.ndarray) -> list[Name]:
+        """The names that the kernels found for these addresses, or those that the config gives them."""
+        lengths, configured = identities["length"].tolist(), self.configured_names
+        texts = (text_of(identities[row]) if length else None for row, length in enumerate(lengths))
+        if not configured:
+            return [Name(text, False) for text in texts]
+        given = (
+            configured.get(str(address_of(address))) or configured.get(mac_text(mac) or "")
+            for address, mac in zip(addresses, identities["mac"].tolist(), strict=True)
         )
-        return Identity(configured or name_text(best["text"][: best["length"]].tobytes()) or None, mac)
+        return [Name(name or text, bool(name)) for name, text in zip(given, texts, strict=True)]
 
     def destination_name(self, key: int) -> str:
-        """Empty if the destination is an address, or has been forgotten."""
-        name, length = b"", 1
-        while len(name) < length:
-            part = (key + len(name) // NAME_PART) % 2**64
-            if (place := _places(self.tables.destinations, _WHOLE_KEY, 0, NO_ADDRESS, number=part)[0]) < 0:
-                return ""
-            details = self.tables.destination_details[place]
-            name, length = name + details["text"].tobytes(), int(details["length"])
-        return name_text(name[:length])
-
-    def _asked_name(self, zone: int, client: np.ndarray, server: np.ndarray) -> str:
-        asked = self.entries(self.tables.resolved, RESOLVED_KEY, zone, np.stack([client, NO_ADDRESS]), server)
-        return next((self.destination_name(key) for key in asked["value"].tolist() if key), "")
+        """Empty if the destination is an address, or its name has not been seen since the start or is forgotten."""
+        found = np.empty(1, IDENTITY)
+        spell_destination(self.tables, np.uint64(key), found)
+        return text_of(found[0])
 
 
-def name_text(name: bytes) -> str:
-    r"""A name from a packet, with each byte that is not a printable character written as in DNS, such as `\027`."""
-    return "".join(
-        letter if letter.isprintable() else "".join(f"\\{byte:03}" for byte in letter.encode(errors="surrogateescape"))
-        for letter in name.decode(errors="surrogateescape")
+def homeless_warning(flow_counts: Counter[str]) -> str | None:
+    """What to say if most of these flows had no end at home."""
+    flows, homeless = flow_counts["unicast_flows"], flow_counts["homeless_flows"]
+    if flows < _FLOWS_TO_JUDGE_HOME or 2 * homeless <= flows:
+        return None
+    return (
+        f"{homeless:,} of {flows:,} flows have neither end in the home networks, so attacks among those hosts count as "
+        "outside noise; name your networks in detection.home_networks"
     )
 
 

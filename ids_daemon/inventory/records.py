@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ids_daemon.inventory.table import Table
+from ids_daemon.decode.records import Record
+from ids_daemon.inventory.table import Table, find
 from ids_daemon.jit import inlined
 from ids_daemon.lookup import in_ranges, mix
 
@@ -14,14 +15,16 @@ NAME_PART = 94
 MOST_PREFIXES = 64
 
 # Where a host's name came from, the least believed first.
-ASKED_FOR, POINTER, ANSWERED, ANNOUNCED, LEASED = range(1, 6)
+ASKED_FOR, POINTER, ANSWERED, REGISTERED, ANNOUNCED, LEASED = range(1, 7)
 _NAME = np.dtype([("origin", "u1"), ("length", "u1"), ("text", "u1", LONGEST_HOST_NAME)])
 
 HOST = np.dtype(
     [
         ("address", "u8", 2),
         ("mac", "u8"),
+        ("taken_over", "i8"),  # When the address last changed hands, or 0.
         ("zone", "u4"),
+        ("device_is_proven", "?"),
         ("mac_is_own_claim", "?"),  # From DHCP or its own ARP question. Any other MAC may be a router's.
         ("own_name", _NAME),  # What it calls itself, where its MAC is not known.
         ("dns_name", _NAME),
@@ -33,6 +36,7 @@ DEVICE = np.dtype(
         ("mac", "u8"),
         ("address", "u8", 2),  # Its IPv4 address.
         ("address_time", "i8"),
+        ("zone", "u4"),
         ("shared", "?"),  # It sends for several addresses, as a router does.
         ("leased_name", _NAME),
         ("announced_name", _NAME),
@@ -58,6 +62,18 @@ STATE = np.dtype([(name, "i8") for name in ("event", "update", "began", "now", "
     RESOLVED_KEY,  # A client and the address that it was given for a name. Without a client: any that was.
 ) = range(1, 9)
 NO_ADDRESS = np.zeros(2, np.uint64)
+
+
+TABLES = {
+    "hosts": "host_details",
+    "devices": "device_details",
+    "services": "service_details",
+    "destinations": "destination_details",
+    "contacts": None,
+    "resolved": None,
+}
+"""Each table, and the array of details that lies beside it."""
+SAVED_TABLES = {name: details for name, details in TABLES.items() if name != "resolved"} | {"destinations": None}
 
 
 class Tables(NamedTuple):
@@ -90,6 +106,23 @@ class Tables(NamedTuple):
 def key_of(kind: int, zone: int, one: np.ndarray, other: np.ndarray, number: int | np.uint64) -> np.uint64:
     """From up to two addresses and a number. Saved inventories hold these keys, so this must not change."""
     return mix(mix(mix(mix(mix(np.uint64(zone << 8 | kind), one[0]), one[1]), other[0]), other[1]), number)
+
+
+@inlined
+def find_host(tables: Tables, zone: int, address: np.ndarray) -> int:
+    return find(tables.hosts, key_of(HOST_KEY, zone, address, NO_ADDRESS, 0))
+
+
+@inlined
+def device_key(zone: int, mac: np.uint64) -> np.uint64:
+    return key_of(DEVICE_KEY, zone, NO_ADDRESS, NO_ADDRESS, mac)
+
+
+@inlined
+def has_own_mac(tables: Tables, host: Record) -> bool:
+    """Whether the MAC that the host's packets come from is its own, and not a router's."""
+    device = find(tables.devices, device_key(host["zone"], host["mac"]))
+    return host["mac_is_own_claim"] or (device >= 0 and not tables.device_details[device]["shared"])
 
 
 @inlined

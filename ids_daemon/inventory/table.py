@@ -44,8 +44,7 @@ class Table(NamedTuple):
 
     def fill(self, entries: np.ndarray) -> None:
         """Replace the content."""
-        if self.used:
-            self.cells.fill(0)
+        _unindex_all(self)
         self.entries[: len(entries)] = entries
         self.state[0]["used"], self.state[0]["hand"] = len(entries), 0
         _index_all(self)
@@ -124,3 +123,27 @@ def _cell_hash(table: Table, key: np.uint64) -> int:
 def _index_all(table: Table) -> None:
     for place in range(table.state[0]["used"]):
         index.insert(table.cells, _cell_hash(table, table.entries[place]["key"]), place)
+
+
+@kernel
+def _unindex_all(table: Table) -> None:
+    for place in range(table.state[0]["used"]):
+        index.remove(table.cells, _cell_hash(table, table.entries[place]["key"]), place)
+
+
+@kernel
+def remove_unused(table: Table, details: np.ndarray, second: int) -> None:
+    """Remove the entries that were last used before this second. `details` has a row of bytes for each, or no rows."""
+    state = table.state[0]
+    for place in range(state["used"] - 1, -1, -1):
+        if table.entries[place]["last"] >= second:
+            continue
+        index.remove(table.cells, _cell_hash(table, table.entries[place]["key"]), place)
+        last = state["used"] = state["used"] - 1
+        if place < last:
+            hashed = _cell_hash(table, table.entries[last]["key"])
+            index.remove(table.cells, hashed, last)
+            index.insert(table.cells, hashed, place)
+            table.entries[place] = table.entries[last]
+            for at in range(details.shape[1] if len(details) else 0):
+                details[place, at] = details[last, at]

@@ -20,7 +20,7 @@ import numpy as np
 from scapy.utils import RawPcapReader
 
 from ids_daemon.decode.decoder import Decoder, _decode_frames
-from ids_daemon.decode.names.events import Kind
+from ids_daemon.decode.names.events import Kind, Via
 from ids_daemon.decode.names.ja4 import ja4
 from ids_daemon.decode.names.reader import _read_names
 from ids_daemon.decode.names.writer import MAX_NAME_BYTES
@@ -113,7 +113,8 @@ def _check(batch, outcomes):
     assert (np.diff(events["position"], prepend=0, append=len(batch.packets)) >= 0).all()
     for event in events[events["ja4_length"] > 0]:
         assert len(ja4(names, event)) == 36 and ja4(names, event).isprintable()
-    for event in events[::50]:
+    claims = np.isin(events["kind"], (Kind.DHCP, Kind.REGISTRATION, Kind.ADDRESS)) & (events["via"] != Via.DNS)
+    for event in events[~claims][::50]:
         assert names.name(event) == names.name(event).lower()
     outcomes.update(
         {Kind(kind).name: int(n) for kind, n in zip(*np.unique(events["kind"], return_counts=True), strict=True)}

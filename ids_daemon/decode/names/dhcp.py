@@ -28,7 +28,7 @@ def read_dhcp(writer: Record, message: np.ndarray, cut: bool) -> int:
         return Problem.DHCP_HEADER.value
     if be32(message, _COOKIE) != _MAGIC:  # Plain BOOTP.
         return 0
-    event = writer["event"]
+    event, writer["keeps_case"] = writer["event"], True
     event["id"], event["mac"] = be32(message, 4), (read_mac(message, _CLIENT_MAC) if u8(message, 2) == 6 else 0)
     event["flags"] |= RELAYED if be32(message, _RELAY) else 0
     set_known_ipv4(event["subject"], be32(message, _YOUR_ADDRESS) or be32(message, _CLIENT_ADDRESS))
@@ -109,7 +109,7 @@ def read_dhcp6(writer: Record, message: np.ndarray, cut: bool) -> int:
     """The event's subject is the client's link-local address. Returns a Problem."""
     if len(message) < 4:
         return Problem.CUT_SHORT.value if cut else Problem.DHCP_HEADER.value
-    event, at = writer["event"], 4
+    event, at, writer["keeps_case"] = writer["event"], 4, True
     if u8(message, 0) not in _CLIENT_MESSAGES6:
         return 0
     while at + 4 <= len(message):

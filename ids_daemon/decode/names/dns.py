@@ -132,7 +132,7 @@ def _keep_netbios_name(writer: Record, plain: np.ndarray, encoded: np.ndarray) -
         return False
     length = 0
     for place in range(16):
-        high, low = u8(encoded, 2 * place) - 97, u8(encoded, 2 * place + 1) - 97
+        high, low = (u8(encoded, 2 * place) | 32) - 97, (u8(encoded, 2 * place + 1) | 32) - 97
         if (high | low) & ~15:
             return False
         plain[place] = high << 4 | low
@@ -221,7 +221,9 @@ def _read_claims(writer: Record, scratch: Record, message: np.ndarray, at: int, 
         kind = be16(message, at)
         if (kind != _NETBIOS_ADDRESS) if is_netbios else (kind not in (_A, _AAAA, _PTR)):
             continue
+        writer["keeps_case"] = True
         after = 0 if kind == _PTR else _read_question(writer, scratch, message, record["name_at"])
+        writer["keeps_case"] = False
         if after < 0:
             return -after
         if not is_netbios:

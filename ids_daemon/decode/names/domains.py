@@ -1,6 +1,7 @@
 """The hash of a name, and its registered domain by the Public Suffix List.
 
-Names are hashed from their last label to their first, so one pass gives the hash of every suffix.
+Names are hashed from their last label to their first, so one pass gives the hash of every suffix. Case
+makes no difference.
 """
 
 from functools import cache
@@ -10,7 +11,7 @@ import numpy as np
 from publicsuffixlist import PSLFILE
 
 from ids_daemon.decode.names.events import LISTED_SUFFIX, NAME_EVENT, NO_NAMES, Names
-from ids_daemon.decode.names.words import ALL_BITS, bytes_after_last, matches
+from ids_daemon.decode.names.words import ALL_BITS, bytes_after_last, lower_case, matches
 from ids_daemon.decode.octets import be64, u8
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import mix
@@ -73,7 +74,7 @@ def _hash_label(text: np.ndarray, start: int, end: int, hashed: np.uint64) -> tu
             for at in range(end):
                 word = word << np.uint64(8) | np.uint64(u8(text, at))
         count = min(bytes_after_last(matches(word, _DOT)), end - start)
-        end -= count
+        end, word = end - count, lower_case(word)
         if count < 8:
             return end, mix(hashed + np.uint64(count), word & ~(ALL_BITS << np.uint64(8 * count)))
         hashed = mix(hashed + np.uint64(count), word)

@@ -138,7 +138,10 @@ class Problem(IntEnum):
 class Names(NamedTuple):
     events: np.ndarray
     text: np.ndarray
-    r"""The names, in lower case and without a final dot. A backslash is `\092`, and a dot within a label is `\046`."""
+    r"""The names, without a final dot. A backslash is `\092`, and a dot within a label is `\046`.
+
+    They are in lower case, except what hosts call themselves in DHCP and in mDNS, LLMNR and NBNS address records.
+    """
     problems: np.ndarray
     """How many messages had each Problem."""
 

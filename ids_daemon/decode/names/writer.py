@@ -30,6 +30,7 @@ WRITER = np.dtype(
         ("count_limit", "i8"),
         ("text_limit", "i8"),
         ("work_left", "i8"),
+        ("keeps_case", "i8"),  # Set while a host's name for itself is written. Other names are put in lower case.
         ("noted", "i8"),  # A bit for each Problem that this packet has had.
         ("problems", "i8", len(Problem)),
         ("events", NAME_EVENT, _EVENTS),
@@ -48,6 +49,7 @@ def has_room(writer: Record) -> bool:
 @inlined
 def begin_packet(writer: Record) -> None:
     writer["event"], writer["noted"], writer["work_left"] = writer["blank"], 0, _NAME_WORK_PER_PACKET
+    writer["keeps_case"] = False
     writer["count_limit"] = writer["count"] + MAX_EVENTS_PER_PACKET
     writer["text_limit"] = writer["text_end"] + MAX_TEXT_PER_PACKET
 
@@ -79,11 +81,11 @@ def keep_name(writer: Record, length: int) -> None:
 
 
 @inlined
-def _write_byte(text: np.ndarray, to: int, byte: int, escaped: bool) -> int:
+def _write_byte(text: np.ndarray, to: int, byte: int, escaped: bool, keeps_case: int) -> int:
     if escaped:
         text[to], text[to + 1], text[to + 2], text[to + 3] = _BACKSLASH, 48, 48 + byte // 10, 48 + byte % 10
         return to + 4
-    text[np.uint64(to)] = byte | 32 if 65 <= byte <= 90 else byte
+    text[np.uint64(to)] = byte | 32 if 65 <= byte <= 90 and not keeps_case else byte
     return to + 1
 
 
@@ -97,7 +99,7 @@ def keep_dotted_name(writer: Record, name: np.ndarray) -> int:
         end -= 1
     to = writer["text_end"]
     for at in range(end if end <= MAX_NAME_BYTES else 0):
-        to = _write_byte(writer["text"], to, u8(name, at), u8(name, at) == _BACKSLASH)
+        to = _write_byte(writer["text"], to, u8(name, at), u8(name, at) == _BACKSLASH, writer["keeps_case"])
     keep_name(writer, to - writer["text_end"])
     return Problem.NAME_TOO_LONG.value if end > MAX_NAME_BYTES else 0
 
@@ -147,22 +149,22 @@ def write_dns_name(writer: Record, message: np.ndarray, at: int, open_ended: boo
         if to > start:
             text[np.uint64(to)] = DOT
             to += 1
-        to = _write_label(text, to, message, at + 1, at + 1 + length)
+        to = _write_label(text, to, message, at + 1, at + 1 + length, writer["keeps_case"])
         at += 1 + length
     return -Problem.TOO_MANY_RECORDS.value, 0
 
 
 @inlined
-def _write_label(text: np.ndarray, to: int, message: np.ndarray, at: int, end: int) -> int:
+def _write_label(text: np.ndarray, to: int, message: np.ndarray, at: int, end: int, keeps_case: int) -> int:
     while at < end and at + 8 <= len(message):
         word, count = be64(message, at), min(end - at, 8)
         if (matches(word, DOT) | matches(word, _BACKSLASH)) & ALL_BITS << np.uint64(64 - 8 * count):
             break
-        put_be64(text, to, lower_case(word))
+        put_be64(text, to, word if keeps_case else lower_case(word))
         at, to = at + count, to + count
     for place in range(at, end):
         byte = u8(message, place)
-        to = _write_byte(text, to, byte, byte in (DOT, _BACKSLASH))
+        to = _write_byte(text, to, byte, byte in (DOT, _BACKSLASH), keeps_case)
     return to
 
 

@@ -113,9 +113,9 @@ def test_netbios_names_have_their_suffix_and_group_flag():
     assert problems == {"netbios_name": 1}
     assert events == [
         (Kind.QUESTION, b"wpad", 0, 0, "::"),
-        (Kind.REGISTRATION, b"work group", 0x1E, GROUP_NAME, "192.0.2.1"),
+        (Kind.REGISTRATION, b"WORK GROUP", 0x1E, GROUP_NAME, "192.0.2.1"),
         (Kind.RESPONSE, b"desk", 0x20, 0, "::"),
-        (Kind.ADDRESS, b"desk", 0x20, 0, "192.0.2.2"),
+        (Kind.ADDRESS, b"DESK", 0x20, 0, "192.0.2.2"),
     ]
 
 

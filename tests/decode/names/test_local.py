@@ -29,7 +29,7 @@ OTHER_MACS = bytes.fromhex("020000000002 020000000099")
 def test_a_request_has_the_client_its_name_and_the_address_that_it_wants():
     frame = udp(dhcp({53: b"\3", 50: bytes([10, 0, 0, 9]), 81: b"\0\0\0other", 12: b"Kali\0"}), 68, 67)
     assert read([frame], "kind", "dhcp_type", "mac", "name", "subject", "id") == (
-        [(Kind.DHCP, 3, CLIENT_MAC, b"kali", "10.0.0.9", 7)],
+        [(Kind.DHCP, 3, CLIENT_MAC, b"Kali", "10.0.0.9", 7)],
         {},
     )
 
@@ -44,7 +44,7 @@ def test_an_offer_has_the_server_the_router_and_the_lease():
 @pytest.mark.parametrize(
     ("options", "name"),
     [
-        ({81: b"\0\0\0Desk.lan."}, b"desk.lan"),
+        ({81: b"\0\0\0Desk.lan."}, b"Desk.lan"),
         ({81: b"\4\0\0" + labels("desk.lan")}, b"desk.lan"),
         ({81: b"\4\0\0\4desk"}, b"desk"),
         ({52: b"\1"}, b"in-file"),
@@ -64,7 +64,7 @@ def test_a_broken_option_is_told_from_a_cut():
 
 def test_a_dhcp6_client_names_itself():
     frame = udp(b"\1abc\0\x27" + vector(b"\0" + labels("Desk")), 546, 547, src="fe80::9", dst="ff02::1:2")
-    assert read([frame], "via", "name", "subject", "mac")[0] == [(Via.DHCP6, b"desk", "fe80::9", CLIENT_MAC)]
+    assert read([frame], "via", "name", "subject", "mac")[0] == [(Via.DHCP6, b"Desk", "fe80::9", CLIENT_MAC)]
 
 
 def test_arp_has_the_position_of_the_next_record():
