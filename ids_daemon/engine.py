@@ -52,7 +52,7 @@ class Engine:
         self._finished = False
 
     def new_decoder(self) -> Decoder:
-        """One that gives this engine what it needs."""
+        """A decoder with this engine's home networks, evidence and name settings."""
         kept_payload = self.config.evidence.kept_payload if self._evidence else None
         return Decoder(home=self.home, kept_payload=kept_payload, names=self.config.inventory.names)
 
@@ -108,7 +108,7 @@ class Engine:
         return self.meter.evictions() | self.tracker.evictions
 
     def counters(self) -> Counter[str]:
-        """The meter's, in which `evictions` are those of flows, and the evictions of the other tables."""
+        """The meter's counters, whose `evictions` are of flows, plus `window_evictions` and the like."""
         others = {f"{table[:-1]}_evictions": count for table, count in self.evictions().items() if table != "flows"}
         return Counter({**self.meter.counters(), **others})
 

@@ -207,7 +207,7 @@ class _Run:
 class _Archive:
     """Fills a store. Unlike the daemon, a replay waits for the store and stops if it fails.
 
-    It deletes nothing: the store may hold a case, or be that of a daemon with other limits.
+    It deletes nothing: the store may belong to an investigation, or to a daemon with other limits.
     """
 
     def __init__(self, folder: Path) -> None:

@@ -80,7 +80,7 @@ class _State(NamedTuple):
     datagrams: np.ndarray
     guard: TunnelGuard
     scratch: np.ndarray
-    """Three packet records: the tunnel packet being opened, one that counts beside its content, and a trial."""
+    """Three packet records: the tunnel packet being opened, one that counts as well as its content, and a spare."""
 
 
 class _Output(NamedTuple):
@@ -185,7 +185,7 @@ def _decode_frames(data: np.ndarray, frames: np.ndarray, state: _State, output: 
 def _decode_layers(
     frame: Record, data: np.ndarray, end: int, wire_end: int, packets: np.ndarray, place: int, state: _State
 ) -> tuple[int, int]:
-    """Fill packets[place] from the innermost packet that decodes and is believed.
+    """Fill packets[place] from the innermost packet that decodes and that `tunnel_guard.py` accepts.
 
     Returns its payload's offset or a negated reason, and the code of a wrapper that could not be read, or 0.
     """
@@ -330,12 +330,12 @@ def copy_snapshots(
     place = 0
     for frame in frames:
         for _ in range(frame["records"]):
-            head, packet = snapshots[place], packets[place]
+            snapshot, packet = snapshots[place], packets[place]
             # What a tunnel carries but does not decode is payload too.
             headers = min(frame["headers"], packet["wire_bytes"] - packet["payload"])
-            length = max(min(headers + payload, frame["captured"], len(head["bytes"])), 0)
-            head["link"], head["length"] = frame["link"], length
-            source, target = data[frame["offset"] :], head["bytes"]
+            length = max(min(headers + payload, frame["captured"], len(snapshot["bytes"])), 0)
+            snapshot["link"], snapshot["length"] = frame["link"], length
+            source, target = data[frame["offset"] :], snapshot["bytes"]
             for at in range(length):
                 target[at] = source[at]
             place += 1

@@ -60,7 +60,7 @@ PACKET = np.dtype(
 )
 
 # Kinds of record. A QUOTE is the packet that the next record, an ICMP error, complains about.
-# A TICK only tells the time, on a silent link. END finishes every flow.
+# A TICK only advances the clock, on a silent link. END finishes every flow.
 REAL, QUOTE, TICK, END = range(4)
 
 # Traits of a packet. An ORPHAN is a later fragment whose first has not been seen.
@@ -68,7 +68,7 @@ FRAGMENT, LATER_FRAGMENT, WRONG_FRAGMENT, TO_GROUP, ICMP_ERROR, ICMP_REQUEST, OR
 CARRIER = 1 << 7
 """The packet only transports mirrored or tunnelled traffic that we cannot read, so it is no attack on its receiver."""
 UNVERIFIED = 1 << 8
-"""The packet came out of a stranger's tunnel, so all of it may be made up."""
+"""The packet came out of a tunnel from outside the home networks, so all of it may be forged."""
 
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132

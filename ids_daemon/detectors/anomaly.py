@@ -9,7 +9,7 @@ from ids_daemon.model.site_scorer import SiteScorer
 
 NEW_PORT = "new_port"
 _NEW_PORT_WEIGHT = 2  # Serving a new port adds this many thresholds to a flow's distance.
-_MOST_NAMED, _WORTH_NAMING = 3, 1.5  # An explanation names a few values, each this many times its normal range.
+_MOST_NAMED, _LEAST_RATIO = 3, 1.5  # An explanation names up to 3 values that are over 1.5 times their normal limit.
 
 
 class AnomalyDetector(Detector):
@@ -48,7 +48,7 @@ class AnomalyDetector(Detector):
         named = [
             Unusual(view.columns[place], round(float(seen[place])), round(float(normal[place])))
             for place in np.argsort(-seen / normal)[:_MOST_NAMED]
-            if seen[place] > _WORTH_NAMING * normal[place]
+            if seen[place] > _LEAST_RATIO * normal[place]
         ]
         if label == RECEIVER and fit.new_port[0]:
             named.insert(0, Unusual(NEW_PORT, int(observed.endpoints["port"][0]), None))

@@ -17,7 +17,7 @@ from ids_daemon.model.site import Unusual
 
 FINDING = np.dtype(
     [
-        ("subject", "u8", (2, 2)),  # The attacker and the victim that it is about. Zero stands for any.
+        ("subject", "u8", (2, 2)),  # The attacker and the victim that it is about. A zero address matches any host.
         ("row", "i4"),  # The evidence: a row of features, and the flow update that it describes.
         ("score", "f4"),  # From 0 to 1.
         ("label", "i2"),  # The class, by its place in the detector's `classes`.
@@ -53,7 +53,7 @@ class Observations:
 
     @cached_property
     def endpoints(self) -> np.ndarray:
-        """By row: who sent the flow to whom, and when."""
+        """By row: the flow's addresses, service and time."""
         return endpoints_of(self.rows)
 
 

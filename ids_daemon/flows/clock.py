@@ -2,7 +2,7 @@
 
 The clock counts microseconds from the first packet. It follows the packets' timestamps and never runs backwards.
 Timers sit on wheels of ticks, and flows that are due at the same tick keep their order of arrival. `links` holds the
-wheels as circular lists: its first rows are the heads, one for each wheel and tick, and the flows' rows follow.
+wheels as circular lists: first a list head for each wheel and tick (a spoke), then a row for each flow.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ def tick_at_or_after(time: int) -> int:
 
 @subroutine
 def reconcile(state: Record, packets: np.ndarray, place: int) -> bool:
-    """Settle a timestamp that is far from the clock. Returns False if that needs a packet that has not come yet."""
+    """Treat a far-off timestamp as an outlier or as a clock step. Returns False if that needs the next packet."""
     packet = packets[place]
     if not state["started"]:
         state["started"], state["shift"] = 1, packet["time"]
@@ -54,15 +54,15 @@ NEW, SPARE, RUNNING = range(3)
 WHEELS = 3
 SPOKES = 512
 NEVER = 1 << 62
-_HEADS = WHEELS * SPOKES
+_LIST_HEADS = WHEELS * SPOKES
 _BEFORE, _AFTER = 0, 1
 
 TIMER_FIELDS = [("tick", "i8"), ("earliest", "i8", WHEELS), ("timers", "i8", WHEELS)]
 
 
 def new_links(capacity: int) -> np.ndarray:
-    links = np.zeros((_HEADS + capacity, 2), np.int32)
-    links[:_HEADS] = np.arange(_HEADS)[:, None]
+    links = np.zeros((_LIST_HEADS + capacity, 2), np.int32)
+    links[:_LIST_HEADS] = np.arange(_LIST_HEADS)[:, None]
     return links
 
 
@@ -73,7 +73,7 @@ def set_timer(state: Record, links: np.ndarray, flow: Record, wheel: int, due: i
     flow["wheel"], flow["due"] = wheel, due
     state["earliest"][wheel] = min(state["earliest"][wheel], due) if state["timers"][wheel] else due
     state["timers"][wheel] += 1
-    head, row = wheel * SPOKES + due % SPOKES, _HEADS + flow["handle"]
+    head, row = wheel * SPOKES + due % SPOKES, _LIST_HEADS + flow["handle"]
     tail = links[head, _BEFORE]
     links[row, _BEFORE], links[row, _AFTER] = tail, head
     links[tail, _AFTER] = links[head, _BEFORE] = row
@@ -81,7 +81,7 @@ def set_timer(state: Record, links: np.ndarray, flow: Record, wheel: int, due: i
 
 @inlined
 def cancel_timer(state: Record, links: np.ndarray, flow: Record) -> None:
-    before, after = links[_HEADS + flow["handle"], _BEFORE], links[_HEADS + flow["handle"], _AFTER]
+    before, after = links[_LIST_HEADS + flow["handle"], _BEFORE], links[_LIST_HEADS + flow["handle"], _AFTER]
     links[before, _AFTER], links[after, _BEFORE] = after, before
     state["timers"][flow["wheel"]] -= 1
 
@@ -92,13 +92,13 @@ def soonest(state: Record, links: np.ndarray, wheel: int) -> tuple[int, int]:
     if not state["timers"][wheel]:
         return -1, NEVER
     due = state["earliest"][wheel]
-    while links[wheel * SPOKES + due % SPOKES, _AFTER] < _HEADS:
+    while links[wheel * SPOKES + due % SPOKES, _AFTER] < _LIST_HEADS:
         due += 1
     state["earliest"][wheel] = due
-    return links[wheel * SPOKES + due % SPOKES, _AFTER] - _HEADS, due
+    return links[wheel * SPOKES + due % SPOKES, _AFTER] - _LIST_HEADS, due
 
 
 @inlined
 def follower(links: np.ndarray, slot: int) -> int:
     """The next slot that is due at the same tick. After the last comes a negative number, and then the first."""
-    return links[_HEADS + slot, _AFTER] - _HEADS
+    return links[_LIST_HEADS + slot, _AFTER] - _LIST_HEADS

@@ -131,7 +131,7 @@ def run_timers(table: Table, until: int) -> bool:
         while due == tick:
             if state["updates"] == len(table.updates):
                 return False
-            _fetch_followers(table, slot)
+            _prefetch_next_due(table, slot)
             _fire(table, table.flows[slot], tick)
             slot, due = soonest(state, table.links, wheel)
 
@@ -169,7 +169,7 @@ def _first_due(state: Record, links: np.ndarray) -> tuple[int, int]:
 
 
 @inlined
-def _fetch_followers(table: Table, slot: int) -> None:
+def _prefetch_next_due(table: Table, slot: int) -> None:
     """Prefetch what the next timers need: the flow that is due four after this one, and an index cell two after."""
     second = follower(table.links, follower(table.links, slot))
     prefetch(table.flows, follower(table.links, follower(table.links, second)), FLOW_LINES)
@@ -181,9 +181,9 @@ def _fetch_followers(table: Table, slot: int) -> None:
 def _finish_early(table: Table, wheel: int, reason: int) -> None:
     state = table.state[0]
     flow = table.flows[soonest(state, table.links, wheel)[0]]
-    _fetch_followers(table, flow["handle"])
+    _prefetch_next_due(table, flow["handle"])
     cancel_timer(state, table.links, flow)
-    # A connection that the sensor stops following is not thereby closed, so it is scored as it stands.
+    # It is not retired first, so a connection that is still open is scored as open.
     _emit_update(table, flow, state["clock"], FINAL | reason)
 
 
@@ -196,7 +196,7 @@ def _fire(table: Table, flow: Record, tick: int) -> None:
         retire(table, flow)
         _emit_update(table, flow, now, FINAL)
         return
-    if _has_news(flow):
+    if _needs_update(flow):
         _emit_update(table, flow, now, 0)
     due = tick_at_or_after(expiry)
     if is_open(flow):
@@ -207,8 +207,8 @@ def _fire(table: Table, flow: Record, tick: int) -> None:
 
 
 @inlined
-def _has_news(flow: Record) -> bool:
-    # Staying open is news too: it is all that a slow denial of service does.
+def _needs_update(flow: Record) -> bool:
+    # An open connection is reported even with no new packet, because a slow denial of service only stays open.
     return total_packets(flow) > flow["reported_packets"][0] + flow["reported_packets"][1] or is_open(flow)
 
 
@@ -234,13 +234,13 @@ def _emit_update(table: Table, flow: Record, now: int, event: int) -> None:
     state = table.state[0]
     if not flow["stage"] & REPORTED:
         event |= FIRST
-        # A SYN-ACK that nobody asked for is its sender's doing: that is how reflection looks.
+        # The sender of a SYN-ACK that had no SYN is the originator, so that a reflected flood points at its victim.
         unasked = flow["state"] & (SAW_SYN | SAW_SYN_ACK) == SAW_SYN_ACK and not established(flow)
         flow["originator"] = 1 - flow["client"] if unasked else flow["client"]
     if not flow["stage"] & REPORTED_UNEXCUSED and not is_excused(flow):
         event |= FIRST_UNEXCUSED
         flow["stage"] |= REPORTED_UNEXCUSED
-    if _has_news(flow):
+    if _needs_update(flow):
         event |= CHANGED
     flow["stage"] |= REPORTED
     flow["state"] = flow["state"] & ~(OPEN | WAITING) | OPEN * is_open(flow) | WAITING * is_waiting(flow)

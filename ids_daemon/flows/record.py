@@ -35,7 +35,7 @@ from ids_daemon.flows.update import (
 from ids_daemon.jit import inlined
 from ids_daemon.memory import LINE
 
-# What has been observed, between two groups of the table's own bookkeeping. Packets need the first group.
+# The OBSERVED fields lie between two groups of bookkeeping. The group that each packet uses comes first.
 FLOW = np.dtype(
     [
         ("wake_at", "i8"),  # The packet count at which the next update is brought forward.
@@ -116,7 +116,7 @@ def add_packet(flow: Record, packet: Record, side: int, now: int) -> None:
     flow["packets"][side] += 1
     flow["wire_bytes"][side] += packet["wire_bytes"]
     flow["last"] = max(flow["last"], now)
-    if now < flow["start"]:  # A question that was stored after its answer.
+    if now < flow["start"]:  # The capture has a request after its reply.
         flow["start"] = now
         if not (flow["state"] & (SAW_SYN | SAW_SYN_ACK) or flow["stage"] & REPORTED or flow["earlier_time"]):
             flow["client"] = side

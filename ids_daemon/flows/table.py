@@ -48,12 +48,12 @@ class Step(NamedTuple):
 
     packets: np.ndarray
     places: np.ndarray
-    """For each record, twice its flow's handle plus its side; -1 if it joined no flow."""
+    """For each packet record: 2 * its flow's handle + its side; -1 if it joined no flow."""
     updates: np.ndarray
     positions: np.ndarray
     """For each update: how many of the records came before it."""
     ticks: np.ndarray
-    """By the number of records that have come: the tick that is then under way."""
+    """ticks[n] is the tick that is under way after n packet records."""
     names: Names
     """The events among these records. Their positions count from the start of the batch."""
     first: int
@@ -82,7 +82,7 @@ class FlowTable:
         self._held, self._held_names = np.empty(0, PACKET), NO_NAMES
 
     def configure(self, settings: FlowSettings) -> None:
-        """Take over every setting but the capacity."""
+        """Apply every setting but the capacity."""
         for name in TIMEOUTS:
             self.state[name] = getattr(settings, name) * SECOND
         self.state["separate_vlans"], self.state["drop_duplicates"] = settings.separate_vlans, settings.drop_duplicates

@@ -46,7 +46,7 @@ OBSERVED = np.dtype(
         ("interface", "u2"),
         ("handle", "i4"),  # Below flows.capacity, and unique among running flows: an index for per-flow arrays.
         ("flow_id", "i8"),  # Flows are numbered from 1, in the order in which they began.
-        ("excused", "i8"),  # Packets that are no attack by their sender: see `is_excused`.
+        ("excused", "i8"),  # Packets that are not held against their sender: see `is_excused`.
         ("earlier_time", "i8"),  # How long the conversation had run when the active timeout began this flow.
         ("clock_offset", "i8"),
     ],
@@ -81,12 +81,12 @@ NOBODY = -1
     SAW_SYN,
     SAW_SYN_ACK,
     PROVEN,  # The client acknowledged the server's random sequence number.
-    FORGEABLE,  # A packet came out of a stranger's tunnel, so a handshake proves nothing.
+    FORGEABLE,  # A packet came out of a tunnel from outside the home networks, so a handshake proves nothing.
     CLOSED,
     ZERO_WINDOW,  # The client's latest packet refused more data.
     UNREACHABLE,  # An ICMP error quoted this flow.
     OPEN,  # An established connection that neither side has begun to close.
-    WAITING,  # Open, and it ties the server up.
+    WAITING,  # Open, and the server has not answered the latest data or cannot send more.
 ) = (1 << bit for bit in range(11))
 
 # The bits of `event`.

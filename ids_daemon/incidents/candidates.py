@@ -76,14 +76,14 @@ class Tables(NamedTuple):
     """The slots that have had a finding in this tick."""
     open: np.ndarray
     reports: np.ndarray
-    """The incidents that have news. Describe them before the tables change again."""
+    """The incidents that have opened, grown or closed. Describe them before the tables change again."""
 
 
 def rules_for(detectors: DetectorSet) -> np.ndarray:
     rules = [
         (
             VICTIM if spec.grouping == "source" else ATTACKER,
-            0 if spec.hold_seconds else owner,  # A last resort gets only flows that no other detector flags.
+            0 if spec.hold_seconds else owner,  # A last resort can share lane 0: no other detector flags its flows.
             spec.evidence * _EVIDENCE_FACTORS[detectors.setup.sensitivity(spec.name)],
             spec.packet_weight,
             *(seconds * TICKS_PER_SECOND for seconds in (spec.memory_seconds, spec.quiet_seconds, spec.hold_seconds)),

@@ -38,7 +38,7 @@ def is_explained_by_another(tables: Tables, slot: int) -> bool:
         elif (
             not rule["hold"]
             and same_host(top[0], lead, subject_role)
-            and (find_peer(top, other, lead) >= 0 or _is_one_of_many_sprayers(candidate, lead, other, top))
+            and (find_peer(top, other, lead) >= 0 or _may_be_source_of_flood(candidate, lead, other, top))
             and (other["open"] or other["evidence"] >= rule["evidence"])
             and activity_at(other, candidate["last_tick"]) * (_OPEN_ADVANTAGE if other["open"] else 1)
             > candidate["activity"]
@@ -48,7 +48,7 @@ def is_explained_by_another(tables: Tables, slot: int) -> bool:
 
 
 @inlined
-def _is_one_of_many_sprayers(candidate: Record, lead: Record, other: Record, top: np.ndarray) -> bool:
+def _may_be_source_of_flood(candidate: Record, lead: Record, other: Record, top: np.ndarray) -> bool:
     """Whether `other` is a flood of many ports from more sources than it lists, of which this scanner may be one."""
     many = other["peer_role"] == ATTACKER and other["top_used"] == TOP_PEERS and top[0]["protocol"] == lead["protocol"]
     sprays = other["ports"] >= candidate["ports"] > 1 and peers_repeat(other)

@@ -20,7 +20,7 @@ _REGISTERS = 1 << _REGISTER_BITS
 COUNTER_FIELDS = [
     ("serial", "i8"),  # Candidates are numbered from 1.
     ("peer_role", "i8"),  # ATTACKER or VICTIM.
-    ("lane", "i8"),  # Its row of `marks`.
+    ("lane", "i8"),  # Its detector's row in `CounterTables.marks`.
     *(
         (name, "i8")
         for name in ("start", "last", "flows", "packets", "payload", "failed", "proven", "replies", "ports")
@@ -29,7 +29,7 @@ COUNTER_FIELDS = [
     ("peers", "i8"),  # How many are listed. It stops at one more than MAX_PEERS.
     ("empty_registers", "i8"),  # These two sum up the HyperLogLog that counts all peers.
     ("register_sum", "f8"),
-    ("top_used", "i8"),  # How many of the most active peers there are so far. The rest is by their place.
+    ("top_used", "i8"),  # How many places of the top_ arrays, which hold the most active peers, are in use.
     ("top_rank", "i8", TOP_PEERS),
     ("top_flows", "i8", TOP_PEERS),
     ("top_packets", "i8", TOP_PEERS),
@@ -182,7 +182,7 @@ def _add_to_hyperloglog(registers: np.ndarray, counters: Record, address: np.nda
 
 @inlined
 def peers_repeat(counters: Record) -> bool:
-    """Whether the peers have several flows each, as forged ones do not. It holds for up to a few thousand peers."""
+    """Whether the peers have several flows each, unlike forged sources. Reliable up to a few thousand peers."""
     filled = _REGISTERS - counters["empty_registers"]
     return 2 * filled < min(counters["flows"], _REGISTERS)
 

@@ -82,13 +82,13 @@ class EvidenceRecorder:
         wanted = np.full(len(keys), many_victims and incident.victims > len(peers))
         for peer in peers:
             wanted |= (keys["address"] == _halves(peer.ip)).all(axis=2).any(axis=1)
-        if many_sources:  # Too many to name, so the attacked port stands for them.
+        if many_sources:  # The sources are not all listed, so match on the attacked port instead.
             wanted |= (keys["port"] == incident.flow.dest_port).any(axis=1)
         return numbers[wanted][: self._most].tolist()
 
 
 def rehearse_evidence() -> None:
-    """Have the search compiled before an incident needs it."""
+    """Compile the packet search before an incident needs it."""
     _involving(np.zeros(1, _PACKET_KEY), 0, 0, _halves("::"), 0, 0, np.empty(0, np.int64))
 
 

@@ -61,7 +61,7 @@ def summarise(update: Record, summary: Record) -> None:
 
 
 @inlined
-def can_accuse(update: Record) -> bool:
+def shows_activity(update: Record) -> bool:
     """Whether the flow shows its originator doing anything. If not, a finding on it is ignored.
 
     It does not if only the other direction is in view, if the connection only idles and its start was not seen, or if

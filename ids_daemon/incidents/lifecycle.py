@@ -13,11 +13,11 @@ from ids_daemon.flows.clock import NEVER, TICK_LENGTH, TICKS_PER_SECOND
 from ids_daemon.incidents.candidates import CANDIDATE, CLOSED, EVICTED, LATEST, OPENED, PEAK, UPDATED, Tables
 from ids_daemon.incidents.correlation import CORRELATION_TICKS, activity_at, is_explained_by_another
 from ids_daemon.incidents.counters import begin_counters, busiest_peer, count_flow
-from ids_daemon.incidents.flow_summary import ATTACKER, RECENT_FLOWS, VICTIM, can_accuse, same_host, summarise
+from ids_daemon.incidents.flow_summary import ATTACKER, RECENT_FLOWS, VICTIM, shows_activity, same_host, summarise
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import claim, locate, mix, release, set_rank
 
-_FIRST_UPDATE, _SLOWEST_UPDATE = 10 * TICKS_PER_SECOND, 3_600 * TICKS_PER_SECOND
+_FIRST_REPORT_WAIT, _LONGEST_REPORT_WAIT = 10 * TICKS_PER_SECOND, 3_600 * TICKS_PER_SECOND
 _NEGLIGIBLE_EVIDENCE = 0.05
 _REPEAT_TIME = 60 * SECOND
 _OPEN_RANK = 1 << 31  # An open incident is evicted only from a bucket that holds nothing else.
@@ -62,7 +62,7 @@ def _take_in_row(tables: Tables, rows: Rows, findings: np.ndarray) -> bool:
     summarise(update, summary)
     while state["finding"] < len(findings) and findings[state["finding"]]["row"] == state["row"]:
         finding = findings[state["finding"]]
-        if can_accuse(update) and not _add_finding(tables, finding, update, summary, rows.values[state["row"]]):
+        if shows_activity(update) and not _add_finding(tables, finding, update, summary, rows.values[state["row"]]):
             return False
         state["finding"] += 1
     return True
@@ -138,7 +138,7 @@ def _begin_candidate(tables: Tables, slot: int, label: int, summary: Record) -> 
 
 @inlined
 def _rank(tables: Tables, slot: int) -> None:
-    """When a bucket is full, the candidate with the oldest and fewest findings gives way."""
+    """When a bucket is full, the candidate with the oldest and fewest findings is evicted."""
     candidate = tables.candidates[slot]
     worth = _OPEN_RANK if candidate["open"] else min(candidate["findings"], 10) * CORRELATION_TICKS
     set_rank(tables.buckets, slot, candidate["last_tick"] + worth)
@@ -155,7 +155,7 @@ def _decide(tables: Tables, tick: int) -> None:
             if enough and not is_explained_by_another(tables, slot):
                 _open(tables, slot)
         elif candidate["last_tick"] >= candidate["next_update"] and not candidate["held_until"]:
-            candidate["update_wait"] = min(3 * candidate["update_wait"], _SLOWEST_UPDATE)
+            candidate["update_wait"] = min(3 * candidate["update_wait"], _LONGEST_REPORT_WAIT)
             candidate["next_update"] = candidate["last_tick"] + candidate["update_wait"]
             _report(tables, slot, UPDATED, 0)
     for slot in tables.touched[: state["touched"]]:
@@ -171,7 +171,7 @@ def _decide(tables: Tables, tick: int) -> None:
 def _open(tables: Tables, slot: int) -> None:
     state, candidate = tables.state[0], tables.candidates[slot]
     candidate["open"], candidate["open_place"] = True, state["open"]
-    candidate["update_wait"], candidate["next_update"] = _FIRST_UPDATE, candidate["last_tick"] + _FIRST_UPDATE
+    candidate["update_wait"], candidate["next_update"] = _FIRST_REPORT_WAIT, candidate["last_tick"] + _FIRST_REPORT_WAIT
     tables.open[state["open"]] = slot
     state["open"] += 1
     state["next_due"] = 0
@@ -235,7 +235,7 @@ def _close(tables: Tables, slot: int, time: int) -> None:
     moved = tables.open[candidate["open_place"]] = tables.open[state["open"]]
     tables.candidates[moved]["open_place"], candidate["open"] = candidate["open_place"], False
     release(tables.buckets, slot)
-    if not candidate["held_until"]:  # Nobody has heard of a held one.
+    if not candidate["held_until"]:  # A held incident was never announced, so its end is not either.
         _report(tables, slot, CLOSED, time)
 
 

@@ -119,7 +119,7 @@ def _rule_table(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np
             elif scope.direction:
                 rule["hosts"][role], rule["outside"][role] = (0, len(home.ranges)), not AT_HOME[scope.direction][role]
             else:
-                rule["outside"][role] = True  # Every host lies outside no range.
+                rule["outside"][role] = True  # Outside an empty set of ranges: any host matches.
         ports = [(0, 65_535)] if scope.ports is None else scope.ports
         rule["ports"][: len(ports)], rule["port_ranges"] = np.reshape(ports, (-1, 2)), len(ports)
         rule["protocols"][slice(None) if scope.protocols is None else scope.protocols] = True

@@ -20,7 +20,7 @@ class IncidentTracker:
     def __init__(self, detectors: DetectorSet, inventory: Inventory, flow_capacity: int) -> None:
         self._tables = new_tables(rules_for(detectors), flow_capacity, len(detectors.setup.features))
         self._inventory, self._describer = inventory, Describer(detectors, inventory)
-        self._outline = [(spec.name, spec.grouping) for spec in detectors.classes]
+        self._class_groupings = [(spec.name, spec.grouping) for spec in detectors.classes]
         self._open: dict[int, Incident] = {}
         """By the candidate's serial: the latest report."""
         self._described: dict[int, int] = {}
@@ -69,7 +69,7 @@ class IncidentTracker:
     def take_over(self, earlier: "IncidentTracker", time: int) -> list[Incident]:
         """Go on with another tracker's incidents. If the classes differ, those close and are returned."""
         self.count_on_from(earlier)
-        if earlier._outline != self._outline:
+        if earlier._class_groupings != self._class_groupings:
             return earlier.finish(time)
         self._tables = earlier._tables._replace(rules=self._tables.rules)
         self._open, self._described = earlier._open, earlier._described

@@ -23,7 +23,7 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     packet_weight: Annotated[float, Meta(ge=0, le=1)] = 0
     """What each packet of a flagged flow adds to that count."""
     memory_seconds: Seconds = 120
-    """Evidence fades with this time constant."""
+    """Evidence decays with this time constant."""
     quiet_seconds: Seconds = 300
     """An incident closes after this long without a flagged flow."""
     hold_seconds: Annotated[float, Meta(ge=0, le=3_600)] = 0
@@ -32,10 +32,10 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     inbound_severity: Severity = 3
     """The severity when the attacker is outside the home networks."""
     attack_id: Annotated[str, Meta(max_length=20)] | None = None
-    """The MITRE ATT&CK technique. `detect/techniques.py` refines some for each incident."""
+    """The MITRE ATT&CK technique. `technique_of` in `incidents/describe.py` refines some for each incident."""
     category: Annotated[str, Meta(max_length=200)] = "Potentially Bad Traffic"
     explanation: Annotated[str, Meta(max_length=500)] = "$flows from $sources to $ports of $victims in $duration"
-    """`detect/explain.py` lists the placeholders."""
+    """`incidents/incident.py` lists the placeholders."""
 
     def severity_from(self, attacker_at_home: bool) -> int:
         return self.severity if attacker_at_home else self.inbound_severity

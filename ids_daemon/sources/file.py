@@ -39,7 +39,7 @@ class CaptureFile:
         self.links: set[int] = set()
         self.bytes_read = 0
         self.last_time: int | None = None
-        """That of the latest frame read."""
+        """The timestamp of the latest frame read."""
         self._decoder, self._stream = decoder, stream
 
     def __iter__(self) -> Iterator[Batch]:
@@ -73,14 +73,14 @@ class CaptureFile:
             raise UserError(f"cannot read {self.name}: {error.strerror}; check the path and its permissions") from error
 
     def _frames(self, file: io.BufferedReader, room: Callable[[], int]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Bytes and up to `room()` frames in them, valid until the next. An empty run comes before each read."""
+        """Yields bytes and up to `room()` frames in them, valid until the next yield; no frames just before a read."""
         try:
-            with _blaming_the_file():
+            with _read_errors_as_damage():
                 stream = decompressed(file)
                 magic = stream.read(4)
             framing = self._framing(magic)
             self.links = framing.links
-            with _blaming_the_file():
+            with _read_errors_as_damage():
                 # read1 empties the stream's own buffer, whose bytes readinto1 would lose if it then met a cut.
                 head = magic + stream.read1(_READ_BYTES - len(magic))
             buffer, frames = np.empty(_READ_BYTES, np.uint8), np.empty(room(), FRAME)
@@ -95,7 +95,7 @@ class CaptureFile:
                 if filled == len(buffer):  # The formats' limits bound this growth.
                     buffer = np.empty(2 * filled, np.uint8)
                 buffer[:filled] = data[at:]
-                with _blaming_the_file():
+                with _read_errors_as_damage():
                     received = stream.readinto1(buffer.data[filled:])
             self.cut_off = filled > 0
         except _CutOffError:
@@ -114,7 +114,7 @@ class CaptureFile:
 
 
 @contextmanager
-def _blaming_the_file() -> Iterator[None]:
+def _read_errors_as_damage() -> Iterator[None]:
     """Put this around reads alone: anywhere else, the same errors would be faults of ours."""
     try:
         yield

@@ -25,7 +25,7 @@ class DamagedStoreError(StoreError):
 
 
 class Database:
-    """Statements always meet the latest format.
+    """Statements always run against the latest format.
 
     A writer upgrades an older store in place, but not under a running daemon, which would be of an older release.
     A reader changes nothing: before its first statement it upgrades a private copy.

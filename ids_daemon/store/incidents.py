@@ -243,8 +243,8 @@ class IncidentStore:
         self._delete(db, "ORDER BY severity DESC, written LIMIT ?", max(surplus, 0))
         (used,) = db.execute("SELECT total(evidence_bytes) FROM incidents WHERE evidence_bytes").fetchone()
         while used > evidence.budget_mb * MEGABYTE:
-            cheapest = "SELECT id, evidence_bytes FROM incidents WHERE evidence_bytes ORDER BY severity DESC, written"
-            incident_id, size = db.execute(f"{cheapest} LIMIT 1").fetchone()
+            expendable = "SELECT id, evidence_bytes FROM incidents WHERE evidence_bytes ORDER BY severity DESC, written"
+            incident_id, size = db.execute(f"{expendable} LIMIT 1").fetchone()
             db.execute("UPDATE incidents SET evidence_bytes = 0 WHERE id = ?", [incident_id])
             self._pcap(incident_id).unlink(missing_ok=True)
             used -= size
@@ -333,5 +333,5 @@ def _address_key(packed: bytes) -> bytes:
 
 
 def _now() -> float:
-    """The wall clock without its steps: one that jumps years ahead must not expire the whole store."""
+    """Wall time that ignores clock steps, so that a jump of years cannot expire the whole store."""
     return _WALL_AT_START + time.monotonic()
