@@ -13,7 +13,7 @@ from ids_daemon.flows.clock import NEVER, TICK_LENGTH, TICKS_PER_SECOND
 from ids_daemon.incidents.candidates import CANDIDATE, CLOSED, EVICTED, LATEST, OPENED, PEAK, UPDATED, Tables
 from ids_daemon.incidents.correlation import CORRELATION_TICKS, activity_at, is_explained_by_another
 from ids_daemon.incidents.counters import begin_counters, busiest_peer, count_flow
-from ids_daemon.incidents.flow_summary import ATTACKER, RECENT_FLOWS, VICTIM, shows_activity, same_host, summarise
+from ids_daemon.incidents.flow_summary import ATTACKER, RECENT_FLOWS, VICTIM, same_host, shows_activity, summarise
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import claim, locate, mix, release, set_rank
 
