@@ -21,6 +21,15 @@ class Loads:
             draft.rename(path)
         return self.cached(path)
 
+    def amplified(self) -> Path:
+        """Real traffic with its payloads, in many copies."""
+        path = self.folder / "amplified.pcap"
+        if not path.exists():
+            draft = path.with_suffix(".part")
+            subprocess.run([sys.executable, self.shared / "tools/amplify", draft], check=True, capture_output=True)
+            draft.rename(path)
+        return self.cached(path)
+
     def joined(self) -> Path:
         """The public Ethernet captures end to end. Argus reads one link type in a file."""
         from ids_daemon.sources.file import CaptureFile

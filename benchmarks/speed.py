@@ -76,6 +76,13 @@ class Bench:
     def real(self) -> Iterator[Row]:
         return self._replay("the public captures joined", self._loads.joined(), {"Argus": "", "net": "2x"})
 
+    def names(self) -> Iterator[Row]:
+        replay, config = [IDS, "replay", self._loads.amplified()], self._scratch / "no-names.yaml"
+        config.write_text("inventory: {names: false}")
+        cost(*replay)
+        on, off = in_turns(self._runs, replay, [*replay, "-c", config])
+        yield "`replay`, real traffic with names", "CPU with names off", "at most 1.3", figure(ratios(on, off), "", 2)
+
     def flows(self) -> Iterator[Row]:
         path, formats = self._loads.made("mixed", 5_000_000), ("csv", "parquet")
         exports = [[IDS, "flows", path, "--features", "cic", "-o", self._scratch / f"flows.{kind}"] for kind in formats]
@@ -160,7 +167,7 @@ class Bench:
             yield f"{name}, all cores", "one core, wall time", target, figure(gains, "x", 2)
 
 
-ROWS = ("mixed", "churn", "real", "flows", "scoring", "live", "start", "cores")
+ROWS = ("mixed", "churn", "real", "names", "flows", "scoring", "live", "start", "cores")
 
 
 def main() -> None:
@@ -168,7 +175,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--shared", type=Path, default=Path("../shared"), help="holds tools/make-load and data/")
-    parser.add_argument("--loads", type=Path, default=Path("build/loads"), help="takes 5 GB")
+    parser.add_argument("--loads", type=Path, default=Path("build/loads"), help="takes 7 GB")
     parser.add_argument("--nfstream", metavar="PYTHON", help="an interpreter that has NFStream")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

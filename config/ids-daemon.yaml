@@ -11,21 +11,25 @@ capture:
   #promiscuous: true
   # A tcpdump expression, such as "not port 873". Filter both directions alike. Needs libpcap.
   #filter: ""
-  # Bytes of each packet that the kernel hands over. Lengths come from headers, so this changes no count.
-  #snap_length: 1600
+  # Bytes of each packet that the kernel hands over. Lengths come from headers, so this changes no count, but
+  # a TLS hello that is cut has no JA4 and may have no name.
+  #snap_length: 4096
   # The kernel's buffer for each interface. When it is full, packets are dropped and counted. (restart)
   #ring_mb: 64
 
 detection:
   # Your own networks, such as [192.0.2.0/24, "2001:db8::/32"]. An attacker inside them is more severe than one
-  # outside. null means the private ranges and this host's addresses.
+  # outside. null means the private ranges, this host's addresses, its IPv6 subnets and the prefixes that the link's
+  # routers advertise. A public IPv4 subnet is home only if you name it.
   #home_networks: null
   # off, low, normal or high for each class, such as {scan: low, brute-force: high}.
   #sensitivity: {}
-  # Known scanners and jobs. An entry needs a reason and an attacker or a victim; port, class and expires (a day or
-  # a time, UTC unless it has a zone) narrow it. ids_silenced_flows_total counts what each entry silences.
+  # Known scanners and jobs. An entry needs a reason and an attacker, a victim or a domain; port, class and expires (a
+  # day or a time, UTC unless it has a zone) narrow it. All but reason and expires may be lists. A domain covers its
+  # subdomains, in flows from home to the outside only. ids_silenced_flows_total counts what each entry silences.
   #   allow:
   #     - {attacker: 10.0.0.5, class: scan, reason: weekly vulnerability scan, expires: 2030-01-01}
+  #     - {domain: [backup.example.org, cdn.example], port: [80, 443], reason: nightly backup}
   #allow: []
 
 # A model file or a shipped name. null means active.model in the state directory if it exists, else `default`.
@@ -34,8 +38,8 @@ detection:
 # The `host` of every event. null means the host name.
 #sensor_name: null
 
-# Holds the incident store and evidence. null means /var/lib/ids-daemon for the service and for root, and
-# ~/.local/state/ids-daemon for other users. (restart)
+# Holds the incident store, evidence and the inventory. null means /var/lib/ids-daemon for the service and for root,
+# and ~/.local/state/ids-daemon for other users. (restart)
 #state_dir: null
 
 # Severities are high, medium, low and info. Probing from outside the home networks is info.
@@ -79,6 +83,7 @@ metrics:
 
 # Only the daemon applies these limits and the evidence budget. A replay deletes nothing.
 store:
+  # Incidents, and what the inventory has not seen for this long, are deleted.
   #keep_days: 90
   # Beyond this many, the oldest of the least severe incidents are deleted.
   #max_incidents: 100000
@@ -111,7 +116,8 @@ flows:
 
 # What the sensor remembers of the network: hosts, their names and services, and who uses which destination.
 inventory:
-  # Read names and MACs from DNS, DHCP, ARP and the first bytes of TLS, QUIC and HTTP. (restart)
+  # Read names and MACs from DNS, DHCP, ARP and the first bytes of TLS, QUIC and HTTP. Turning this off also
+  # deletes the saved inventory. (restart)
   #names: true
   # Your own names for hosts, by address or MAC, such as {"192.168.1.10": nas}. They win over those on the network.
   #hosts: {}

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from ids_daemon.app import export, replay
+from ids_daemon.app import export, hosts, replay
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
 from ids_daemon.features.meter import feature_set_named
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.inventory.known_host import KnownHost
 from ids_daemon.methods.clusterers import (
     AntColonyCentroids,
     DensityCentroids,
@@ -31,6 +32,7 @@ from ids_daemon.methods.trees import C45Classifier, ForestPAClassifier
 from ids_daemon.model.file import Model, load_model, save_model
 from ids_daemon.model.scorer import Predictions as Verdicts
 from ids_daemon.model.scorer import Scorer
+from ids_daemon.store.state import StateDirectory
 from ids_daemon.training.fitting import train_model
 from ids_daemon.training.sources import training_rows
 
@@ -50,6 +52,7 @@ __all__ = [
     "ForestPAClassifier",
     "FuzzyCMeans",
     "Incident",
+    "KnownHost",
     "Model",
     "NearestClusterClassifier",
     "OrdinalColumns",
@@ -64,10 +67,12 @@ __all__ = [
     "WindowDmiSelector",
     "dataset_of",
     "export_model",
+    "find_hosts",
     "find_incidents",
     "load_model",
     "read_dataset",
     "read_flows",
+    "read_hosts",
     "save_model",
     "train_model",
 ]
@@ -75,9 +80,9 @@ __all__ = [
 FileName = str | PathLike[str]
 
 
-def read_flows(capture: FileName, features: str = "sensor") -> pl.DataFrame:
+def read_flows(capture: FileName, features: str = "sensor", names: bool = False) -> pl.DataFrame:
     """What `ids-daemon flows` writes: a row for each flow of a capture, or of a folder or glob of its parts."""
-    return export.read_flows(fspath(capture), Config(), features)
+    return export.read_flows(fspath(capture), Config(), features, names)
 
 
 def dataset_of(flows: pl.DataFrame, labels: Iterable[str], features: str = "sensor") -> Dataset:
@@ -107,3 +112,13 @@ def find_incidents(capture: FileName, model: Model | FileName = "default") -> li
     if not isinstance(model, Model):
         model = load_model(model if isinstance(model, str) else Path(model))
     return replay.find_incidents(fspath(capture), Config(), model)
+
+
+def find_hosts(capture: FileName) -> list[KnownHost]:
+    """The home hosts of a capture, in order of address."""
+    return hosts.presented(replay.find_hosts(fspath(capture), Config()))
+
+
+def read_hosts(state_dir: FileName) -> list[KnownHost]:
+    """What `ids-daemon hosts list` prints."""
+    return hosts.saved_hosts(StateDirectory(Path(state_dir)), Config())[0]

@@ -11,6 +11,7 @@ from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from ids_daemon.addresses import PRIVATE_NETWORKS
 
@@ -22,7 +23,7 @@ class CaptureSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     wait_for_interfaces: bool = False
     promiscuous: bool = True
     filter: Annotated[str, Meta(max_length=16_000)] = ""
-    snap_length: Annotated[int, Meta(ge=96, le=65_535)] = 1_600
+    snap_length: Annotated[int, Meta(ge=96, le=65_535)] = 4_096
     ring_mb: Annotated[int, Meta(ge=8, le=2_047)] = 64
 
     def __post_init__(self) -> None:
@@ -93,20 +94,39 @@ class Expiry:
         self.moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-class Allowance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """Flows that match everything that is set raise no incident."""
+class Domain:
+    """A name with its subdomains, in lower case and in ASCII."""
 
-    attacker: Network | None = None
-    victim: Network | None = None
-    port: Annotated[int, Meta(ge=0, le=65_535)] | None = None
-    label: str | None = field(default=None, name="class")
+    def __init__(self, text: str) -> None:
+        try:
+            self.name = text.removeprefix("*.").strip(".").encode("idna").decode().lower()
+        except UnicodeError:
+            self.name = ""
+        if not re.fullmatch(r"([\w-]+\.)*[\w-]*[a-z][\w-]*", self.name):
+            raise ValueError("expected a domain such as example.org, which covers its subdomains too")
+
+    def covers(self, name: str) -> bool:
+        return name == self.name or name.endswith(f".{self.name}")
+
+
+_SOME = Meta(min_length=1)  # An empty list must not come to mean "any".
+
+
+class Allowance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """Flows that match everything that is set raise no incident. Any one value of a list will do."""
+
+    attacker: Annotated[list[Network], _SOME] | None = None
+    victim: Annotated[list[Network], _SOME] | None = None
+    domain: Annotated[list[Domain], _SOME] | None = None
+    port: Annotated[list[Annotated[int, Meta(ge=0, le=65_535)]], Meta(min_length=1, max_length=32)] | None = None
+    label: Annotated[list[str], _SOME] | None = field(default=None, name="class")
     reason: Annotated[str, Meta(min_length=1)]
     expires: Expiry | None = None
 
     def __post_init__(self) -> None:
-        if not (self.attacker or self.victim):
+        if not (self.attacker or self.victim or self.domain):
             raise ValueError(
-                "an entry needs an attacker or a victim; to drop a whole class, set its sensitivity to off"
+                "an entry needs an attacker, a victim or a domain; to drop a whole class, set its sensitivity to off"
             )
 
     @property
@@ -117,14 +137,14 @@ class Allowance(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 class DetectionSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     home_networks: list[Network] | None = None
-    """None stands for the private ranges and the sensor's own addresses."""
+    """None stands for the private ranges, the sensor's own networks and the prefixes that routers advertise."""
     sensitivity: dict[str, Sensitivity] = field(default_factory=dict)
     allow: list[Allowance] = field(default_factory=list)
 
-    def home(self, own_addresses: Sequence[str] = ()) -> list[IPv4Network | IPv6Network]:
+    def home(self, own_networks: Sequence[str] = ()) -> list[IPv4Network | IPv6Network]:
         if self.home_networks is not None:
             return [network.range for network in self.home_networks]
-        return [*PRIVATE_NETWORKS, *map(ip_network, own_addresses)]
+        return [*PRIVATE_NETWORKS, *map(ip_network, own_networks)]
 
 
 SeverityName = Literal["high", "medium", "low", "info"]
@@ -243,6 +263,10 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     def host(self) -> str:
         """The name that events carry."""
         return self.sensor_name or socket.gethostname()
+
+    def with_home(self, networks: Sequence[Network]) -> "Config":
+        """With none, the home networks stay as they are."""
+        return replace(self, detection=replace(self.detection, home_networks=list(networks))) if networks else self
 
 
 def load_config(path: Path | None) -> Config:

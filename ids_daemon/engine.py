@@ -32,18 +32,18 @@ EVICTION_WARNINGS = {
 
 class Engine:
     def __init__(
-        self, model: Model, config: Config | None = None, own_addresses: Sequence[str] = (), keep_evidence: bool = False
+        self, model: Model, config: Config | None = None, own_networks: Sequence[str] = (), keep_evidence: bool = False
     ) -> None:
         self.model, self.config = model, config or Config()
         if (feature_set := model.manifest.feature_set) not in FEATURE_SETS:
             columns = ", ".join(model.manifest.columns)
             raise UserError(f"the sensor does not compute the model's {feature_set} columns ({columns}); use another")
-        self.home = AddressSet.of(self.config.detection.home(own_addresses))
+        self.home = AddressSet.of(self.config.detection.home(own_networks))
         self.meter = Meter(feature_set, self.config.flows)
         self.inventory = Inventory(self.config, self.home)
         features = self.meter.feature_set.columns.features
         self.detectors = DetectorSet(Setup(model, features, self.config.detection))
-        self.suppressor = Suppressor(self.detectors, self.home)
+        self.suppressor = Suppressor(self.detectors, self.inventory)
         self.tracker = IncidentTracker(self.detectors, self.inventory, self.config.flows.capacity)
         self._evidence = EvidenceRecorder(self.config.evidence) if keep_evidence else None
         self.observers: list[Callable[[Observations], None]] = []

@@ -2,8 +2,10 @@
 
 import io
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, BinaryIO, cast
 
@@ -11,42 +13,97 @@ import numpy as np
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from ids_daemon.addresses import IPV4_PREFIX, address_of
+from ids_daemon.addresses import IPV4_PREFIX, AddressSet, address_of
 from ids_daemon.config import Config
-from ids_daemon.decode.records import ICMP, ICMP6
+from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.records import END, ICMP, ICMP6, Batch, marker
 from ids_daemon.engine import EVICTION_WARNINGS
+from ids_daemon.errors import UserError
 from ids_daemon.features.extractor import Feature, Rows
 from ids_daemon.features.meter import FEATURE_SETS, Meter
 from ids_daemon.files import whole_output
+from ids_daemon.inventory.flow_names import FlowNamer, FlowNames
+from ids_daemon.inventory.inventory import Inventory
 from ids_daemon.sources.captures import Captures
-from ids_daemon.text import counted
+from ids_daemon.text import byte_escapes, counted
 
 log = logging.getLogger(__name__)
 
 _ROWS_PER_FRAME = 32_768
+_FORMULA_SIGNS = "=+-@"
 _IDENTITY = ("address", "port", "protocol", "client", "originator", "start", "clock_offset")
 
 
 def export_flows(
-    names: Sequence[str], config: Config, feature_set: str, output: str, continuous: bool, separate: bool
+    names: Sequence[str],
+    config: Config,
+    feature_set: str,
+    output: str,
+    continuous: bool,
+    separate: bool,
+    with_names: bool = False,
 ) -> None:
     """Write a Parquet file if the output's name says so, else CSV."""
     captures = Captures.named(names, config, continuous, separate)
     captures.protect_from(output)
     meter = Meter(feature_set, config.flows, finished_only=True)
     with whole_output(output) as stream, captures.progress():
-        frames = flow_frames(feature_set, chain.from_iterable(map(meter.measure_all, captures)))
+        frames = _frames_of(captures, meter, config, feature_set, with_names)
         write_flows(frames, stream, parquet=output.lower().endswith((".parquet", ".pq")))
     _log_totals(meter)
     captures.fail_if_damaged()
 
 
-def read_flows(name: str, config: Config, feature_set: str) -> pl.DataFrame:
+def read_flows(name: str, config: Config, feature_set: str, with_names: bool = False) -> pl.DataFrame:
     """The same table, in memory."""
     captures, meter = Captures.named([name], config), Meter(feature_set, config.flows, finished_only=True)
-    frame = pl.concat(flow_frames(feature_set, chain.from_iterable(map(meter.measure_all, captures))))
+    frame = pl.concat(_frames_of(captures, meter, config, feature_set, with_names))
     captures.fail_if_damaged()
     return frame
+
+
+def _frames_of(
+    captures: Captures, meter: Meter, config: Config, feature_set: str, with_names: bool
+) -> Iterator[pl.DataFrame]:
+    if with_names and not config.inventory.names:
+        raise UserError("the config turns names off; leave out --names, or set inventory.names to true")
+    captures.new_decoder = partial(Decoder, home=AddressSet.of(config.detection.home()), names=with_names)
+    if with_names:
+        return named_flow_frames(feature_set, captures, meter, config)
+    return flow_frames(feature_set, chain.from_iterable(map(meter.measure_all, captures)))
+
+
+def named_flow_frames(
+    feature_set: str, captures: Iterable[Iterable[Batch]], meter: Meter, config: Config
+) -> Iterator[pl.DataFrame]:
+    inventory = Inventory(config, AddressSet.of(config.detection.home()))
+    namer, waiting = FlowNamer(inventory), list[FlowNames]()
+
+    def steps() -> Iterator[Rows]:
+        for capture in captures:
+            for batch in chain(capture, [marker(END)]):
+                for step, rows in meter.steps(batch):
+                    waiting.extend(namer.name(step, rows.picks, rows.updates[_source_field(feature_set)][rows.picks]))
+                    yield rows
+            meter.reset()
+            inventory.clear()
+
+    for frame in flow_frames(feature_set, steps()):  # Each holds all the rows that have come so far.
+        yield frame.hstack(pl.DataFrame(waiting, dict.fromkeys(FlowNames._fields, pl.String), orient="row"))
+        waiting.clear()
+
+
+def _source_field(feature_set: str) -> str:
+    return "originator" if feature_set == "sensor" else "client"
+
+
+def _without_formulas(frame: pl.DataFrame) -> pl.DataFrame:
+    """A spreadsheet runs a cell that begins with one of these signs, and may begin a cell at any separator."""
+    names = pl.col([column for column in FlowNames._fields if column in frame.columns])
+    for sign in _FORMULA_SIGNS:
+        escape = byte_escapes(sign)
+        names = names.str.replace_all(f'(^|[;," ]){re.escape(sign)}', f"${{1}}{escape}")
+    return frame.with_columns(names)
 
 
 def _log_totals(meter: Meter) -> None:
@@ -93,7 +150,7 @@ def write_flows(frames: Iterator[pl.DataFrame], stream: BinaryIO, parquet: bool)
             register_io_source(source, schema=first.schema).sink_parquet(cast(BinaryIO, watched), compression="snappy")
         else:
             for number, frame in enumerate(source()):
-                frame.write_csv(
+                _without_formulas(frame).write_csv(
                     cast(BinaryIO, watched), include_header=number == 0, datetime_format=_time_format(frame)
                 )
     except Exception as error:
@@ -127,7 +184,7 @@ def _frame(
     features = FEATURE_SETS[feature_set].columns.features
     columns = [_column(feature, line) for feature, line in zip(features, np.concatenate(values).T, strict=True)]
     flows = {name: np.concatenate([part[name] for part in identities]) for name in _IDENTITY}
-    row, first = np.arange(len(flows["start"])), flows["originator" if feature_set == "sensor" else "client"]
+    row, first = np.arange(len(flows["start"])), flows[_source_field(feature_set)]
     ports = np.where(np.isin(flows["protocol"], (ICMP, ICMP6))[:, None], 0, flows["port"])
     identity = pl.DataFrame(
         {

@@ -1,7 +1,7 @@
 """Finding the incidents in captures, and handing them to the files, store and sinks that were asked for."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
@@ -13,11 +13,15 @@ import msgspec
 import numpy as np
 
 from ids_daemon.config import SEVERITIES, Config
+from ids_daemon.decode.names.events import problems_by_reason
 from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
 from ids_daemon.errors import UsageError, UserError
 from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.inventory.inventory import Inventory, homeless_warning
+from ids_daemon.inventory.known_host import KnownHost, merged, most_notable
+from ids_daemon.inventory.listing import known_hosts
 from ids_daemon.model.file import Model, load_model
 from ids_daemon.parallel import spread, usable_cores
 from ids_daemon.sinks.eve import notice_line
@@ -25,6 +29,7 @@ from ids_daemon.sinks.eve_flows import FinishedFlows
 from ids_daemon.sinks.summary import most_important
 from ids_daemon.sources.captures import Captures, size_of
 from ids_daemon.sources.rotation import Capture, Series
+from ids_daemon.store.arrays import DamagedFileError
 from ids_daemon.store.notice import Notice
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.text import counted
@@ -40,6 +45,9 @@ _SHARES_PER_JOB = 4
 _MOST_BYTES_PER_SHARE = 4 << 30
 _BYTES_PER_FILE = 1 << 20  # Opening a capture and resetting the engine cost about as much as reading this much.
 _NOTICES_PER_TRANSACTION = 100
+
+Counts = dict[str, Counter[str]]
+"""The groups of figures in the summary."""
 
 
 class Targets(NamedTuple):
@@ -80,7 +88,7 @@ def replay(names: Sequence[str], config: Config, model_name: str, targets: Targe
     model, jobs = load_model(model_name), _job_count(captures, config, targets, reading)
     with ExitStack() as stack:
         events, totals, page = (stack.enter_context(whole_output(name)) if name else None for name in files)
-        archive = stack.enter_context(closing(_Archive(targets.state_dir))) if targets.state_dir else None
+        archive = stack.enter_context(closing(_Archive(targets.state_dir, config))) if targets.state_dir else None
         run = _Run(model, config, events, archive, notifier)
         with captures.progress():
             if jobs > 1 or reading.scheduler:
@@ -101,7 +109,7 @@ def replay(names: Sequence[str], config: Config, model_name: str, targets: Targe
         incidents=summary["incidents"],
         totals=_totals(summary),
         notified=notifier.results() if notifier else [],
-        warnings=list(_eviction_warnings(summary)),
+        warnings=[*_warnings(summary), *(archive.warnings if archive else ())],
         errors=[*captures.damage, *(notifier.failures() if notifier else ())],
     )
 
@@ -112,6 +120,16 @@ def find_incidents(name: str, config: Config, model: Model) -> list[Incident]:
     incidents = [report for capture in captures for report in engine.run(capture) if report.status == "closed"]
     captures.fail_if_damaged()
     return incidents
+
+
+def find_hosts(name: str, config: Config) -> list[KnownHost]:
+    """The home hosts of a capture."""
+    captures, engine, hosts = Captures.named([name], config), Engine(load_model("default"), config), []
+    for capture in captures:
+        deque(engine.run(capture), 0)
+        hosts += known_hosts(engine.inventory.contents(), engine.inventory.configured_names)
+    captures.fail_if_damaged()
+    return merged(hosts)
 
 
 def _notifier(config: Config) -> "Notifier":
@@ -146,8 +164,7 @@ class _Run:
         self._model, self._config, self._events, self._archive = model, config, events, archive
         self._notifier = notifier
         self._by_class: Counter[str] = Counter()
-        self._counters: Counter[str] = Counter()
-        self._skipped: Counter[str] = Counter()
+        self._counts: Counts = defaultdict(Counter)
 
     def read_in_turn(self, captures: Captures) -> None:
         engine = Engine(self._model, self._config, keep_evidence=bool(self._archive))
@@ -156,23 +173,29 @@ class _Run:
             engine.observers = [partial(self._write_flows, capture)] if self._events and self._config.eve.flows else []
             for incident in engine.run(capture):
                 self._report(capture.name_at(incident.last), incident, engine.evidence_of(incident))
-        self._counters, self._skipped = engine.counters(), engine.meter.skipped()
+            self._counts["inventory"].update(engine.inventory.sizes)
+            if self._archive:
+                self._archive.add_hosts(engine.inventory)
+        self._counts |= _counts_of(engine)
 
     def read_in_shares(self, captures: Captures) -> None:
         for share in _replay_shares(captures, self._model, self._config):
-            self._counters.update(share.counters)
-            self._skipped.update(share.skipped)
+            for group, counts in share.counts.items():
+                self._counts[group].update(counts)
             for name, incident in share.incidents:
                 self._report(name, incident)
 
     def summary(self) -> dict[str, Any]:
-        counters = self._counters.copy()
+        counters = self._counts["totals"].copy()
         return {
             **{name: counters.pop(name) for name in ("packets", "flows", "payload_bytes")},
             "incidents": self._by_class.total(),
             "incidents_by_class": self._by_class,
-            "skipped": +self._skipped,
+            "skipped": +self._counts["skipped"],
             **{name: count for name, count in counters.items() if name not in ("open_flows", "duplicates")},
+            "inventory": self._counts["inventory"],
+            "inventory_evictions": +self._counts["inventory_evictions"],
+            "name_problems": +self._counts["name_problems"],
             "model": self._model.identity,
         }
 
@@ -210,10 +233,13 @@ class _Archive:
     It deletes nothing: the store may belong to an investigation, or to a daemon with other limits.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, config: Config) -> None:
         from ids_daemon.store.incidents import IncidentStore  # A plain replay does without SQLite.
 
-        StateDirectory(folder).create()
+        self.warnings: list[str] = []
+        self._state, self._most_hosts = StateDirectory(folder), config.inventory.host_capacity
+        self._state.create()
+        self._hosts: list[KnownHost] = []
         self._store = IncidentStore(folder, writable=True)
         self._unwritten: list[Notice] = []
 
@@ -222,11 +248,34 @@ class _Archive:
         if len(self._unwritten) >= _NOTICES_PER_TRANSACTION:
             self._write()
 
+    def add_hosts(self, inventory: Inventory) -> None:
+        """Call at the end of each capture."""
+        self._hosts += known_hosts(inventory.contents(), inventory.configured_names)
+        if len(self._hosts) > 2 * self._most_hosts:
+            self._hosts = most_notable(merged(self._hosts), self._most_hosts)
+
     def close(self) -> None:
         try:
             self._write()
+            with self._store.database.transaction():  # It keeps two replays from losing each other's hosts.
+                self._write_hosts()
         finally:
             self._store.close()
+
+    def _write_hosts(self) -> None:
+        from ids_daemon.store.inventory import read_replayed_hosts, save_replayed_hosts
+
+        state, earlier = self._state, []
+        if state.inventory.exists():
+            self.warnings.append(f"{state.path} holds a daemon's inventory, so the hosts of this replay are not saved")
+            return
+        try:
+            earlier = read_replayed_hosts(state) if state.replayed_hosts.exists() else []
+        except DamagedFileError as error:
+            state.replayed_hosts.replace(state.damaged_inventory)
+            aside = state.damaged_inventory.name
+            self.warnings.append(f"cannot read {state.replayed_hosts} ({error}), so it is set aside as {aside}")
+        save_replayed_hosts(state, most_notable(merged([*self._hosts, *earlier]), self._most_hosts))
 
     def _write(self) -> None:
         notices, self._unwritten = self._unwritten, []
@@ -239,8 +288,7 @@ class _Share(NamedTuple):
 
     incidents: list[tuple[str, Incident]]
     """Each with the name of its capture."""
-    counters: Counter[str]
-    skipped: Counter[str]
+    counts: Counts
     warnings: list[str]
     damage: list[str]
 
@@ -266,8 +314,20 @@ def _replay_share(share: Sequence[Series], folder: Path, model: Model, config: C
     warnings: list[str] = []
     engine, captures = Engine(model, config), Captures(share, False, warnings.append, False)
     captures.new_decoder = engine.new_decoder
-    incidents = [(capture.name_at(found.last), found) for capture in captures for found in engine.run(capture)]
-    return _Share(incidents, engine.counters(), engine.meter.skipped(), warnings, captures.damage)
+    incidents, sizes = [], Counter[str]()
+    for capture in captures:
+        incidents += [(capture.name_at(found.last), found) for found in engine.run(capture)]
+        sizes.update(engine.inventory.sizes)
+    return _Share(incidents, _counts_of(engine) | {"inventory": sizes}, warnings, captures.damage)
+
+
+def _counts_of(engine: Engine) -> Counts:
+    return {
+        "totals": Counter({**engine.counters(), **engine.inventory.flow_counts}),
+        "skipped": engine.meter.skipped(),
+        "inventory_evictions": Counter(engine.inventory.evictions),
+        "name_problems": problems_by_reason(engine.meter.name_problems),
+    }
 
 
 def _by_capture(notices: Sequence[Notice], names: Sequence[str]) -> dict[str, list[Incident]]:
@@ -282,7 +342,9 @@ def _as_text(name: str) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
-def _eviction_warnings(summary: dict[str, Any]) -> Iterator[str]:
+def _warnings(summary: dict[str, Any]) -> Iterator[str]:
+    if homeless := homeless_warning(summary):
+        yield f"{homeless} or with --home"
     for name, message in EVICTION_WARNINGS.items():
         if count := summary["evictions" if name == "flows" else f"{name[:-1]}_evictions"]:
             yield message % f"{count:,}"

@@ -9,7 +9,7 @@ from ids_daemon.config import SEVERITY_NAMES
 from ids_daemon.decode.records import SECOND
 from ids_daemon.incidents.incident import Incident, Source
 from ids_daemon.pages import render_page
-from ids_daemon.sinks.summary import endpoints, explanation, importance
+from ids_daemon.sinks.summary import endpoints, explanation, importance, names_by_address, short_name
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import counted, duration, moment, utc
 
@@ -47,6 +47,7 @@ class _Axis(NamedTuple):
 class _Host:
     severity: int = max(SEVERITY_NAMES)
     packets: int = 0
+    name: str = ""
     classes: Counter[str] = field(default_factory=Counter)
 
 
@@ -98,5 +99,6 @@ def _hosts(incidents: Sequence[Incident], named: Callable[[Incident], Sequence[A
         for named_host in named(incident):
             host = hosts[named_host.ip]
             host.severity, host.packets = min(host.severity, incident.severity), host.packets + named_host.packets
+            host.name = host.name or short_name(names_by_address(incident).get(named_host.ip))
             host.classes[incident.label] += 1
     return sorted(hosts.items(), key=lambda item: (item[1].severity, -item[1].packets))

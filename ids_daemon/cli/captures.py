@@ -2,6 +2,7 @@
 
 import logging
 import signal
+from ipaddress import ip_network
 from pathlib import Path
 
 import click
@@ -28,10 +29,19 @@ _config_option = config_option("A config file, as for `run`.")
 @click.option("--sample", is_flag=True, help="Replay the bundled capture: an office, with a scan and a flood in it.")
 @_config_option
 @click.option("--model", "model_name", metavar="M", help="A model file or a shipped name.  [default: default]")
+@click.option(
+    "--home",
+    multiple=True,
+    type=lambda text: str(ip_network(text, strict=False)),
+    metavar="NETWORK",
+    help="A home network, in place of the config's. May be repeated.",
+)
 @click.option("--eve", metavar="FILE", help="Write the events as EVE JSON; - is standard output.")
 @click.option("--summary", metavar="FILE", help="Write the totals as JSON; - is standard output.")
 @click.option("--report", metavar="FILE", help="Write one self-contained HTML page; - is standard output.")
-@click.option("--state-dir", type=click.Path(path_type=Path), metavar="DIR", help="Keep incidents and evidence here.")
+@click.option(
+    "--state-dir", type=click.Path(path_type=Path), metavar="DIR", help="Keep incidents, evidence and hosts here."
+)
 @click.option("--notify", is_flag=True, help="Send the alerts to the syslog and webhook of -c, or else of the service.")
 @continuous_option
 @separate_option
@@ -42,6 +52,7 @@ def replay(
     sample: bool,
     config_path: Path | None,
     model_name: str | None,
+    home: tuple[str, ...],
     eve: str | None,
     summary: str | None,
     report: str | None,
@@ -63,10 +74,10 @@ def replay(
     require_distinct({"--eve": eve, "--summary": summary, "--report": report})
     from ids_daemon.app import replay as replaying
     from ids_daemon.cli.terminal import replay_text
-    from ids_daemon.config import installed_config, load_config
+    from ids_daemon.config import Network, installed_config, load_config
     from ids_daemon.files import packaged
 
-    config = load_config(config_path or (installed_config() if notify else None))
+    config = load_config(config_path or (installed_config() if notify else None)).with_home(list(map(Network, home)))
     names += (str(packaged("sample.pcap.xz")),) * sample
     targets = replaying.Targets(eve, summary, report, state_dir, notify)
     reading = replaying.Reading(continuous, separate, jobs, scheduler)
@@ -84,14 +95,21 @@ def replay(
     short_help="Write a row of features for each flow in captures.",
     epilog="Example: ids-daemon flows traffic.pcap --features cic -o flows.csv",
 )
-@click.argument("names", metavar="CAPTURE...", nargs=-1, required=True)
+@click.argument("captures", metavar="CAPTURE...", nargs=-1, required=True)
 @click.option("--features", type=click.Choice(["sensor", "cic", "kdd", "kyoto"]), default="sensor", show_default=True)
 @click.option("-o", "--output", required=True, metavar="FILE", help="Parquet if it ends in .parquet, otherwise CSV.")
+@click.option("--names", "with_names", is_flag=True, help="Add server_name, ja4, src_name and dest_name.")
 @_config_option
 @continuous_option
 @separate_option
 def flows(
-    names: tuple[str, ...], features: str, output: str, config_path: Path | None, continuous: bool, separate: bool
+    captures: tuple[str, ...],
+    features: str,
+    output: str,
+    with_names: bool,
+    config_path: Path | None,
+    continuous: bool,
+    separate: bool,
 ) -> None:
     """Write one row of features for each flow in pcap or pcapng captures.
 
@@ -102,4 +120,4 @@ def flows(
     from ids_daemon.config import load_config
 
     signal.siginterrupt(signal.SIGINT, True)  # Importing polars makes a read that waits ignore Ctrl-C.
-    export_flows(names, load_config(config_path), features, output, continuous, separate)
+    export_flows(captures, load_config(config_path), features, output, continuous, separate, with_names)

@@ -1,38 +1,32 @@
 """`ids-daemon incidents`."""
 
-import re
-from datetime import UTC, datetime, timedelta
 from ipaddress import ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ids_daemon.cli.options import Option, stacked, state_of, state_options, usage_errors
+from ids_daemon.cli.options import (
+    Option,
+    limit_option,
+    microseconds,
+    since_option,
+    stacked,
+    state_of,
+    state_options,
+    usage_errors,
+)
 from ids_daemon.text import printable
 
 if TYPE_CHECKING:
     from ids_daemon.app.incidents import Query, StoredIncident
 
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-
-
-def _microseconds(text: str) -> int:
-    try:
-        if ago := re.fullmatch(r"(\d+) ?([smhdw])", text):
-            moment = datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
-        else:
-            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
-    except (ValueError, OverflowError):
-        raise ValueError("give a time such as 2026-03-01T14:00+01:00, or an age such as 90m, 12h or 7d") from None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
-
 
 def _filters(limit: int) -> Option:
     """The fields of `Query`."""
     return stacked(
-        click.option("--since", type=_microseconds, metavar="TIME", help="Such as 12h, 7d or 2026-03-01T14:00 (UTC)."),
-        click.option("--until", type=_microseconds, metavar="TIME", help="Like --since."),
+        since_option,
+        click.option("--until", type=microseconds, metavar="TIME", help="Like --since."),
         click.option("--class", "classes", multiple=True, metavar="NAME", help="May be repeated."),
         click.option("--severity", type=click.Choice(["high", "medium", "low", "info"]), help="This or worse."),
         click.option(
@@ -43,14 +37,7 @@ def _filters(limit: int) -> Option:
             help="An address or prefix among the attackers or victims.",
         ),
         click.option("--open", "only_open", is_flag=True, help="Only those that are going on."),
-        click.option(
-            "--limit",
-            type=click.IntRange(0, 2**62),
-            default=limit,
-            show_default=True,
-            metavar="N",
-            help="At most N; 0 is all.",
-        ),
+        limit_option(limit),
     )
 
 

@@ -20,6 +20,7 @@ COMMANDS = {
     "check": "service",
     "install-service": "service",
     "incidents": "incidents",
+    "hosts": "hosts",
     "flows": "captures",
     "simulate": "simulate",
     "train": "training",

@@ -2,8 +2,10 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +23,19 @@ log = logging.getLogger(__name__)
 Command = Callable[..., None]
 Option = Callable[[Command], Command]
 
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def microseconds(text: str) -> int:
+    try:
+        if ago := re.fullmatch(r"(\d+) ?([smhdw])", text):
+            moment = datetime.now(UTC) - timedelta(**{_UNITS[ago[2]]: int(ago[1])})
+        else:
+            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    except (ValueError, OverflowError):
+        raise ValueError("give a time such as 2026-03-01T14:00+01:00, or an age such as 90m, 12h or 7d") from None
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+
 
 def stacked(*options: Option) -> Option:
     """Several options as one decorator."""
@@ -37,6 +52,16 @@ def config_option(help_text: str) -> Option:
     return click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help=help_text)
 
 
+def limit_option(default: int) -> Option:
+    limits = click.IntRange(0, 2**62)
+    return click.option(
+        "--limit", type=limits, default=default, show_default=True, metavar="N", help="At most N; 0 is all."
+    )
+
+
+since_option = click.option(
+    "--since", type=microseconds, metavar="TIME", help="Such as 12h, 7d or 2026-03-01T14:00 (UTC)."
+)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 separate_option = click.option(
     "--separate", is_flag=True, help="Start afresh with each file, even if it continues the one before."

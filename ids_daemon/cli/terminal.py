@@ -14,8 +14,9 @@ from ids_daemon.addresses import AddressSet
 from ids_daemon.config import SEVERITY_NAMES
 from ids_daemon.decode.records import protocol_name
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.inventory.known_host import KnownHost, Service
 from ids_daemon.model.site import AT_HOME, Scope
-from ids_daemon.sinks.summary import endpoints, explanation, importance
+from ids_daemon.sinks.summary import endpoints, explanation, importance, names_by_address, short_name, with_name
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import counted, moment, printable, utc
 
@@ -23,6 +24,7 @@ _COLOURS = {1: "red", 2: "yellow"}
 _HEADINGS = ("START (UTC)", "SEVERITY", "CLASS", "ATTACKER", "VICTIM")
 _GAP = "  "
 _MOST_HOSTS_LISTED = 50
+_MOST_SERVICES_IN_TABLE, _LONGEST_VENDOR = 4, 20
 
 
 def incident_table(incidents: Iterable[Incident], stored: bool = False) -> str:
@@ -64,12 +66,16 @@ def replay_text(by_capture: Mapping[str, Sequence[Incident]], total: int, totals
 
 
 def incident_details(notice: Notice, evidence: Path | None) -> str:
-    incident = notice.incident
+    incident, names = notice.incident, names_by_address(notice.incident)
     attackers = [
-        f"{source.ip} ({counted(source.packets, 'packet')}, {'' if source.handshake else 'no '}handshake)"
+        f"{with_name(source.ip, names.get(source.ip))} "
+        f"({counted(source.packets, 'packet')}, {'' if source.handshake else 'no '}handshake)"
         for source in incident.top_sources
     ]
-    victims = [f"{victim.ip} ({counted(victim.packets, 'packet')})" for victim in incident.top_victims]
+    victims = [
+        f"{with_name(victim.ip, names.get(victim.ip))} ({counted(victim.packets, 'packet')})"
+        for victim in incident.top_victims
+    ]
     facts = {
         "incident": [f"{incident.incident_id} ({'closed' if incident.status == 'closed' else 'open'})"],
         "class": [f"{incident.label} (ATT&CK {incident.attack_id})" if incident.attack_id else incident.label],
@@ -78,12 +84,53 @@ def incident_details(notice: Notice, evidence: Path | None) -> str:
         "start": [utc(incident.start)],
         "last seen": [utc(incident.last)],
         "attackers": attackers + _the_rest(incident.sources - len(attackers)),
+        "MAC": [f"{incident.src_mac} ({incident.flow.src_ip})"] if incident.src_mac else [],
         "victims": victims + _the_rest(incident.victims - len(victims)),
         "traffic": [f"{counted(incident.flows, 'flow')}, {counted(incident.payload_bytes, 'payload byte')}"],
         "seen by": [", ".join(notice.origin.values())],
         "model": [f"{incident.model} (confidence {incident.confidence:.2f})"],
         "evidence": [str(evidence or "none")],
     }
+    return _fact_lines(facts)
+
+
+def host_table(hosts: Sequence[KnownHost]) -> str:
+    rows = [("ADDRESS", "NAME", "MAC", "VENDOR", "LAST SEEN (UTC)", "SERVICES")]
+    for host in hosts:
+        more, services = len(host.addresses) - 1, list(map(_service, host.services))
+        rest = len(services) - _MOST_SERVICES_IN_TABLE
+        rows.append(
+            (
+                host.addresses[0] + (f" +{more:,}" if more else ""),
+                printable(short_name(host.name)) or "-",
+                printable(host.mac or "-"),
+                printable(host.vendor or "-")[:_LONGEST_VENDOR],
+                f"{moment(host.last_seen):%Y-%m-%d %H:%M:%S}",
+                printable(" ".join(services[:_MOST_SERVICES_IN_TABLE])) + (f" +{rest:,}" if rest > 0 else ""),
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(_GAP.join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def host_details(host: KnownHost) -> str:
+    return _fact_lines(
+        {
+            "addresses": host.addresses,
+            "MAC": [with_name(host.mac, host.vendor) if host.mac else "not known"],
+            "names": [f"{name.name} ({name.source})" for name in host.names] or ["none"],
+            "first seen": [utc(host.first_seen)],
+            "last seen": [utc(host.last_seen)],
+            "services": [f"{_service(each)}, last at {utc(each.last_seen)}" for each in host.services] or ["none"],
+        }
+    )
+
+
+def _service(service: Service) -> str:
+    return f"{service.port}/{service.protocol.lower()}"
+
+
+def _fact_lines(facts: Mapping[str, Sequence[str]]) -> str:
     rows = (("" if number else name, line) for name, lines in facts.items() for number, line in enumerate(lines))
     return "\n".join(f"{name:11}{printable(line)}" for name, line in rows)
 

@@ -14,6 +14,7 @@ from ids_daemon.config import ANY, MEGABYTE, Config
 from ids_daemon.daemon.link_quality import LinkQuality, mirror_faults
 from ids_daemon.daemon.metrics import MetricsServer
 from ids_daemon.daemon.prepare import Options, prepare_engine
+from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.tunnels import unread_warning
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UserError
@@ -164,7 +165,7 @@ _OUTPUT_TESTS = {"state": _state, "eve": _eve, "syslog": _syslog, "webhook": _we
 
 
 def _traffic(config: Config, engine: Engine, seconds: float) -> Iterator[CheckResult]:
-    quality, capture = LinkQuality(), LiveCapture(config.capture, engine.new_decoder())
+    quality, capture = LinkQuality(), LiveCapture(config.capture, Decoder(home=engine.home, names=False))
     engine.observers.append(quality.count_flows)
     deadline = time.monotonic() + seconds
     for batch in capture:

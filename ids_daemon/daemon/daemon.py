@@ -11,18 +11,21 @@ from ids_daemon.app.promotion import announce
 from ids_daemon.app.verdicts import keep_incident_scopes
 from ids_daemon.config import Config
 from ids_daemon.daemon.health import Health
+from ids_daemon.daemon.inventory_keeper import InventoryKeeper
 from ids_daemon.daemon.metrics import Metrics, MetricsServer
-from ids_daemon.daemon.prepare import Options, keep_startup_settings, prepare_engine
+from ids_daemon.daemon.prepare import Options, default_home_in_words, keep_startup_settings, prepare_engine
 from ids_daemon.daemon.sensor import Feed, Sensor
 from ids_daemon.daemon.supervisor import Signals, Supervisor
 from ids_daemon.decode.records import SECOND
 from ids_daemon.decode.tunnels import unread_warning
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
 from ids_daemon.errors import described
+from ids_daemon.inventory.inventory import homeless_warning
 from ids_daemon.model.file import load_model
 from ids_daemon.sinks.routes import create_eve_file
 from ids_daemon.sources.live import LiveCapture, validate, wall_clock
 from ids_daemon.store.database import upgrade_store
+from ids_daemon.store.incidents import steady_time
 from ids_daemon.store.state import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -31,7 +34,8 @@ _LOSS_WARNINGS = {
     "drops": "the kernel dropped %s packets; raise capture.ring_mb or narrow capture.filter",
     **EVICTION_WARNINGS,
 }
-_ENOUGH_PACKETS = 100
+_ENOUGH_PACKETS = _ENOUGH_FLOWS = 100
+_FIRST_SAVE_SECONDS, _SAVE_SECONDS = 5, 120
 
 
 def run_daemon(options: Options, signals: Signals) -> None:
@@ -57,24 +61,31 @@ class Daemon:
         self._options, self._signals, self._supervisor = options, signals, supervisor
         engine, state = prepare_engine(config), StateDirectory.of(config)
         keep_incident_scopes(state, load_model(state.model(config)))
+        self._keeper = InventoryKeeper(state)
+        self._keeper.restore(engine.inventory, config, steady_time())
         self._sensor = Sensor(config, engine, lambda number: self._capture.links[number].name)
         self._decoder = engine.new_decoder()
         self._capture: LiveCapture = LiveCapture(config.capture, self._decoder)
         self._feed = Feed(self._capture)
-        self.health = Health(self._sensor, self._capture, self._feed)
+        self.health = Health(self._sensor, self._capture, self._feed, self._keeper)
         self.metrics = Metrics(self.health)
         self._loader = ThreadPoolExecutor(1, "reload")
         self._loading: Future[tuple[Config, Engine]] | None = None
         self._reported = dict.fromkeys(_LOSS_WARNINGS, 0)
         self._unread_reported, self._packets_reported = Counter[int](), 0
+        self._flows_reported: Counter[str] = Counter()
         self._clock_offset = _clock_offset()
-        upkeep = (self._refresh_incidents, self._close_leftovers, self._apply_retention, self._write_stats)
-        reports = (self._show_status, self._report_losses, self._report_wrappers, self._watch_clock)
-        self._periodic: dict[Callable[[], float], float] = dict.fromkeys((*upkeep, *reports), 0)
+        upkeep = (self._refresh_incidents, self._close_leftovers, self._apply_retention, self._save_inventory)
+        reports = (self._show_status, self._report_losses, self._report_wrappers, self._report_homeless)
+        self._periodic: dict[Callable[[], float], float] = dict.fromkeys(
+            (*upkeep, self._write_stats, *reports, self._watch_clock), 0
+        )
         """When each periodic task is next due. A task returns the seconds until it should run again."""
 
     def run(self) -> None:
         log.info("ready, with the model %s", self._sensor.engine.model.identity)
+        if self._sensor.config.detection.home_networks is None:
+            log.info("home is %s", default_home_in_words())
         self._announce()
         try:
             for batch, read_at in self._feed:
@@ -89,6 +100,7 @@ class Daemon:
         finally:
             self._supervisor.stopping()
             self._sensor.finish()
+            self._keeper.close(self._sensor.engine.inventory, self._sensor.config, steady_time())
         log.info("stopped after %s", self.health.totals())
 
     def _follow_signals(self) -> None:
@@ -123,7 +135,7 @@ class Daemon:
             self._sensor.reconfigure(config, engine)
             self._capture.configure(config.capture)
             self._decoder.set_home(engine.home)
-            self._periodic[self._write_stats] = 0
+            self._periodic[self._write_stats] = self._periodic[self._save_inventory] = 0
             self.health.reloads, self.health.refusal = self.health.reloads + 1, ""
             log.info("reloaded, with the model %s", engine.model.identity)
         self._show_status()
@@ -155,6 +167,20 @@ class Daemon:
             log.warning("%s", warning)
         self._unread_reported, self._packets_reported = meter.wrappers.copy(), self._packets_reported + packets
         return 3_600 if warning else 5
+
+    def _report_homeless(self) -> float:
+        counts = self._sensor.engine.inventory.flow_counts
+        if (news := counts - self._flows_reported)["unicast_flows"] < _ENOUGH_FLOWS:
+            return 5
+        if warning := homeless_warning(news):
+            log.warning("%s", warning)
+        self._flows_reported = counts
+        return 3_600 if warning else 60
+
+    def _save_inventory(self) -> float:
+        """More often at first, so that `hosts list` soon has something to show."""
+        self._keeper.save(self._sensor.engine.inventory, self._sensor.config, steady_time())
+        return min(max((time.monotonic() - self.health.started) / 2, _FIRST_SAVE_SECONDS), _SAVE_SECONDS)
 
     def _watch_clock(self) -> float:
         earlier, self._clock_offset = self._clock_offset, _clock_offset()

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ids_daemon.daemon.inventory_keeper import InventoryKeeper
 from ids_daemon.daemon.sensor import Feed, Sensor
 from ids_daemon.flows.record import FLOW
 from ids_daemon.sinks.eve import event_line, timestamp
@@ -27,6 +28,7 @@ class Health:
     sensor: Sensor
     capture: LiveCapture
     feed: Feed
+    keeper: InventoryKeeper
     started: float = field(default_factory=time.monotonic)
     last_batch: float = field(default_factory=time.monotonic)
     clock_steps: int = 0

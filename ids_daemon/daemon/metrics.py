@@ -1,6 +1,6 @@
 """The Prometheus metrics, and the HTTP server for /metrics and /healthz.
 
-No label ever holds an address, so the number of series is bounded.
+No label ever holds an address or a name from the network, so the number of series is bounded.
 """
 
 import logging
@@ -22,6 +22,7 @@ from prometheus_client.registry import Collector
 from ids_daemon.config import host_and_port
 from ids_daemon.daemon.health import Health
 from ids_daemon.daemon.sensor import MAX_BATCHES
+from ids_daemon.decode.names.events import problems_by_reason
 from ids_daemon.decode.tunnels import wrapper_name
 from ids_daemon.errors import UserError, described
 from ids_daemon.text import printable
@@ -66,7 +67,15 @@ class Metrics(Collector):
         self.registry.register(self)
 
     def collect(self) -> Iterator[Metric]:
-        for group in (self._capture, self._engine, self._incidents, self._site, self._sinks, self._service):
+        for group in (
+            self._capture,
+            self._engine,
+            self._inventory,
+            self._incidents,
+            self._site,
+            self._sinks,
+            self._service,
+        ):
             yield from group()
 
     def _capture(self) -> Iterator[Metric]:
@@ -97,6 +106,17 @@ class Metrics(Collector):
         unread = {wrapper_name(code): count for code, count in commonest}
         yield _counter("unread_packets", "Packets in a wrapper that cannot be read.", unread, "wrapper")
         yield _counter("shed", "Optional work left undone under overload.", self._health.sensor.shed, "work")
+
+    def _inventory(self) -> Iterator[Metric]:
+        engine = self._health.sensor.engine
+        inventory, problems = engine.inventory, problems_by_reason(engine.meter.name_problems)
+        yield _gauge("inventory_entries", "Entries in each table of the inventory.", inventory.sizes, "table")
+        given_up = "Entries that a full table of the inventory gave up or turned away."
+        yield _counter("inventory_evictions", given_up, inventory.evictions, "table")
+        yield _counter("inventory_save_failures", "Times that it could not be saved.", self._health.keeper.failures)
+        homeless = inventory.flow_counts["homeless_flows"]
+        yield _counter("homeless_flows", "Flows with neither end in the home networks.", homeless)
+        yield _counter("name_problems", "Messages with names that were not read to their end.", problems, "reason")
 
     def _incidents(self) -> Iterator[Metric]:
         sensor = self._health.sensor

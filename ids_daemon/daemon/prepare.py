@@ -10,15 +10,17 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ids_daemon.addresses import PRIVATE_ADDRESSES
 from ids_daemon.app.promotion import model_in_use
-from ids_daemon.config import ANY, Config, FlowSettings, load_config
+from ids_daemon.config import ANY, Config, FlowSettings, InventorySettings, load_config
 from ids_daemon.daemon.link_quality import LinkQuality
 from ids_daemon.decode.links import LINKTYPE_RAW
 from ids_daemon.decode.records import FRAME, SECOND, UDP
 from ids_daemon.detectors.base import FINDING, Observations
 from ids_daemon.engine import Engine
 from ids_daemon.incidents.evidence import rehearse_evidence
-from ids_daemon.sources.interfaces import default_interface, own_addresses
+from ids_daemon.inventory.records import NO_ADDRESS
+from ids_daemon.sources.interfaces import default_interface, own_networks
 from ids_daemon.sources.ring import find_frames
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.store.traffic_sample import TrafficSampler
@@ -27,6 +29,7 @@ Section = TypeVar("Section", bound=Struct)
 
 # `any` shows a packet on each port of a bridge, and both inside and outside its VLAN or tunnel.
 _ON_EVERY_INTERFACE = {"drop_duplicates": True, "separate_vlans": False}
+_MOST_NETWORKS_SHOWN = 8
 _EMPTY_DATAGRAM = struct.pack(">BxH5xB2x8xHHH2x", 0x45, 28, UDP, 1, 2, 8)
 
 
@@ -58,7 +61,7 @@ class Options:
 
 def keep_startup_settings(new: Config, running: Config) -> tuple[Config, list[str]]:
     """Some keys need a restart. Returns the new config with their running values, and the names of those changed."""
-    fixed = {"capture": ("promiscuous", "ring_mb"), "evidence": ("packets", "payload_bytes")}
+    fixed = {"capture": ("promiscuous", "ring_mb"), "evidence": ("packets", "payload_bytes"), "inventory": ("names",)}
     changed = [name for name in ("state_dir", "metrics") if getattr(new, name) != getattr(running, name)]
     kept: dict[str, Any] = {name: getattr(running, name) for name in changed}
     for section, names in fixed.items():
@@ -74,9 +77,18 @@ def _with(section: Section, **options: Any) -> Section:
 
 def prepare_engine(config: Config) -> Engine:
     model = model_in_use(StateDirectory.of(config), config)
-    engine = Engine(model, config, own_addresses(), keep_evidence=True)
-    _warm_up(Engine(model, replace(config, flows=FlowSettings(capacity=64, window_capacity=64)), keep_evidence=True))
+    engine = Engine(model, config, own_networks(), keep_evidence=True)
+    flows = FlowSettings(capacity=64, window_capacity=64)
+    inventory = InventorySettings(names=config.inventory.names, host_capacity=64, destination_capacity=64)
+    _warm_up(Engine(model, replace(config, flows=flows, inventory=inventory), keep_evidence=True))
     return engine
+
+
+def default_home_in_words() -> str:
+    own = [network.removesuffix("/32").removesuffix("/128") for network in own_networks()]
+    shown = [network for network in own if network.partition("/")[0] not in PRIVATE_ADDRESSES]
+    listed = ", ".join([*shown[:_MOST_NETWORKS_SHOWN], *(["..."] if len(shown) > _MOST_NETWORKS_SHOWN else [])])
+    return f"the private ranges{', ' if shown else ''}{listed} and what the link's routers advertise"
 
 
 def _warm_up(engine: Engine) -> None:
@@ -93,6 +105,10 @@ def _warm_up(engine: Engine) -> None:
     engine.observers += [quality.count_flows, partial(sampler.add_rows, engine)]
     engine.observers.append(partial(_warm_up_suppression, engine))
     list(engine.run([batch]))
+    engine.inventory.identify(NO_ADDRESS)
+    engine.inventory.destination_name(0)
+    engine.inventory.expire(0)
+    engine.inventory.clear()
     engine.observers.clear()  # They refer back to the engine, and such a cycle would keep its tables after each reload.
 
 

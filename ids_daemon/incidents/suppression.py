@@ -1,26 +1,30 @@
 """Applying the allow-list and the operator's verdicts: dropping the findings they cover, and renaming incidents."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ids_daemon.addresses import AddressSet
-from ids_daemon.config import Allowance
+from ids_daemon.config import Allowance, Domain, Network
 from ids_daemon.decode.records import ICMP, ICMP6, Record
 from ids_daemon.detectors.base import Observations
 from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.features.endpoints import RECEIVER, SENDER
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.inventory.inventory import Inventory
+from ids_daemon.inventory.preview import preview, previewed_names
 from ids_daemon.jit import inlined, kernel
 from ids_daemon.lookup import in_ranges
 from ids_daemon.model.manifest import class_spec
-from ids_daemon.model.site import ANOMALY, AT_HOME, FALSE, MAX_PORT_RANGES, TRUE, Scope, Site, Verdict
+from ids_daemon.model.site import ANOMALY, AT_HOME, FALSE, MAX_PORT_RANGES, TRUE, Direction, Scope, Site, Verdict
 from ids_daemon.model.site_scorer import places_of
 
 MARKED_FALSE = "marked_false"
 HEADROOM = 8  # A job that was marked false may grow this much before it alerts again.
 _NEVER = 2**63 - 1
+_ANYWHERE, _AT_HOME, _OUTSIDE, _IN_RANGES = range(4)
 _RULE = np.dtype(
     [
         ("hosts", "i8", (2, 2)),  # For the sender and the receiver: where their address ranges begin and end.
@@ -29,17 +33,21 @@ _RULE = np.dtype(
         ("flows", "i8"),
         ("ports", "u2", (MAX_PORT_RANGES, 2)),
         ("protocols", "u1", 256),
-        ("outside", "u1", 2),  # The host must lie outside its ranges.
+        ("side", "u1", 2),  # Where the host must be.
     ],
     align=True,
 )
 
 
 class _Entry(NamedTuple):
-    scope: Scope
+    hosts: tuple[AddressSet | None, AddressSet | None]
+    direction: Direction | None
+    protocols: list[int] | None
+    ports: list[tuple[int, int]] | None
     labels: list[bool]
     ceilings: list[float]
     expires: int = _NEVER
+    domains: Sequence[Domain] = ()
 
 
 class _Rules(NamedTuple):
@@ -51,11 +59,22 @@ class _Rules(NamedTuple):
     ceilings: np.ndarray
 
 
+class _Context(NamedTuple):
+    """What the inventory knows of each finding's flow."""
+
+    at_home: np.ndarray
+    """By finding and role."""
+    names: np.ndarray
+    """By finding: a row of `name_fits`."""
+    name_fits: np.ndarray
+    """By name and rule: whether the rule asks for no domain, or for one that covers the name."""
+
+
 class Suppressor:
-    def __init__(self, detectors: DetectorSet, home: AddressSet) -> None:
+    def __init__(self, detectors: DetectorSet, inventory: Inventory) -> None:
         allowed, site = detectors.setup.settings.allow, detectors.setup.model.parts.site
         classes, names = [spec.name for spec in detectors.classes], detectors.setup.column_names
-        for label in filter(None, (entry.label for entry in allowed)):
+        for label in (label for entry in allowed for label in entry.label or ()):
             detectors.require_class(label, f"the allow-list names the class {label}")
         floors = site.floors if site else {}
         entries = [_allowed(entry, classes, len(floors)) for entry in allowed]
@@ -63,8 +82,10 @@ class Suppressor:
         if site:
             entries += [_marked_false(verdict, classes, site) for verdict in site.verdicts if verdict.said == FALSE]
         self._names += [MARKED_FALSE] * (len(entries) - len(allowed))
+        self._inventory, self._domains = inventory, [entry.domains for entry in entries]
+        self._needs_home = any(entry.direction and not all(entry.hosts) for entry in entries)
         self._rules = _Rules(
-            *_rule_table(entries, home),
+            *_rule_table(entries),
             labels=np.array([entry.labels for entry in entries], bool).reshape(len(entries), len(classes)),
             columns=places_of(list(floors), names),
             ceilings=np.array([entry.ceilings for entry in entries], np.float32).reshape(len(entries), len(floors)),
@@ -82,10 +103,25 @@ class Suppressor:
         """The findings that no rule covers. The rows of the others are flagged, so that they are not learned."""
         if not (self._names and len(findings)):
             return findings
-        silenced = np.zeros(len(findings), bool)
-        _silence(self._rules, observed.endpoints, observed.rows.values, findings, silenced)
+        silenced, context = np.zeros(len(findings), bool), self._context(observed, findings["row"])
+        _silence(self._rules, observed.endpoints, observed.rows.values, findings, context, silenced)
         observed.flagged[findings["row"][silenced]] = True
         return findings[~silenced]
+
+    def _context(self, observed: Observations, rows: np.ndarray) -> _Context:
+        at_home, keys, names = np.zeros((len(rows), 2), bool), np.zeros(len(rows), np.int64), [""]
+        if not observed.step:  # Rows of the traffic sample, which keeps no names.
+            at_home = self._inventory.home.contains(observed.endpoints["address"][rows]).reshape(-1, 2)
+        elif any(self._domains) or self._needs_home:
+            seen = preview(self._inventory.tables, observed.step)[observed.rows.picks[rows]]
+            at_home = seen["at_home"] > 0
+            if any(self._domains):
+                # A sender chooses what its hello says and which resolver it asks, so no name excuses an attack on home.
+                outbound = at_home[:, SENDER] & ~at_home[:, RECEIVER]
+                distinct, keys = np.unique(seen["name"] * outbound, return_inverse=True)
+                names = previewed_names(self._inventory, observed.step, distinct)
+        fits = [[not some or any(domain.covers(name) for domain in some) for some in self._domains] for name in names]
+        return _Context(at_home, keys, np.array(fits, bool))
 
 
 def ceilings_of(verdict: Verdict, site: Site) -> dict[str, float]:
@@ -95,41 +131,49 @@ def ceilings_of(verdict: Verdict, site: Site) -> dict[str, float]:
 
 
 def _allowed(entry: Allowance, classes: list[str], width: int) -> _Entry:
-    attackers, victims = (AddressSet.of([end.range]) if end else None for end in (entry.attacker, entry.victim))
-    scope = Scope(attackers, victims, None, None if entry.port is None else [(entry.port, entry.port)], None)
+    hosts = _address_set(entry.attacker), _address_set(entry.victim)
+    ports = [(port, port) for port in entry.port] if entry.port else None
     # What a known scanner does would otherwise come back as an anomaly.
-    labels = [entry.label is None or name in (entry.label, ANOMALY) for name in classes]
-    return _Entry(scope, labels, [np.inf] * width, entry.expiry or _NEVER)
+    labels = [entry.label is None or name in (*entry.label, ANOMALY) for name in classes]
+    return _Entry(hosts, None, None, ports, labels, [np.inf] * width, entry.expiry or _NEVER, entry.domain or ())
+
+
+def _address_set(networks: list[Network] | None) -> AddressSet | None:
+    return AddressSet.of(network.range for network in networks) if networks else None
 
 
 def _marked_false(verdict: Verdict, classes: list[str], site: Site) -> _Entry:
-    labels = [name in (verdict.label, ANOMALY) for name in classes]
-    return _Entry(verdict.covered, labels, list(ceilings_of(verdict, site).values()))
+    scope, labels = verdict.covered, [name in (verdict.label, ANOMALY) for name in classes]
+    ceilings = list(ceilings_of(verdict, site).values())
+    return _Entry((scope.attackers, scope.victims), scope.direction, scope.protocols, scope.ports, labels, ceilings)
 
 
-def _rule_table(entries: list[_Entry], home: AddressSet) -> tuple[np.ndarray, np.ndarray]:
-    """The rules, and the address ranges that they point into. Those of the home networks come first."""
-    rules, ranges, used = np.zeros(len(entries), _RULE), [home.ranges], len(home.ranges)
-    for rule, (scope, _, _, expires) in zip(rules, entries, strict=True):
-        for role, hosts in ((SENDER, scope.attackers), (RECEIVER, scope.victims)):
+def _rule_table(entries: list[_Entry]) -> tuple[np.ndarray, np.ndarray]:
+    """The rules, and the address ranges that they point into."""
+    rules, ranges, used = np.zeros(len(entries), _RULE), [np.empty((0, 2, 2), np.uint64)], 0
+    for rule, entry in zip(rules, entries, strict=True):
+        for role, hosts in zip((SENDER, RECEIVER), entry.hosts, strict=True):
             if hosts:
                 ranges.append(hosts.ranges)
-                rule["hosts"][role] = used, used + len(hosts.ranges)
+                rule["hosts"][role], rule["side"][role] = (used, used + len(hosts.ranges)), _IN_RANGES
                 used += len(hosts.ranges)
-            elif scope.direction:
-                rule["hosts"][role], rule["outside"][role] = (0, len(home.ranges)), not AT_HOME[scope.direction][role]
-            else:
-                rule["outside"][role] = True  # Outside an empty set of ranges: any host matches.
-        ports = [(0, 65_535)] if scope.ports is None else scope.ports
+            elif entry.direction:
+                rule["side"][role] = _AT_HOME if AT_HOME[entry.direction][role] else _OUTSIDE
+        ports = [(0, 65_535)] if entry.ports is None else entry.ports
         rule["ports"][: len(ports)], rule["port_ranges"] = np.reshape(ports, (-1, 2)), len(ports)
-        rule["protocols"][slice(None) if scope.protocols is None else scope.protocols] = True
-        rule["expires"] = expires
+        rule["protocols"][slice(None) if entry.protocols is None else entry.protocols] = True
+        rule["expires"] = entry.expires
     return rules, np.concatenate(ranges)
 
 
 @kernel
 def _silence(
-    table: _Rules, endpoints: np.ndarray, values: np.ndarray, findings: np.ndarray, silenced: np.ndarray
+    table: _Rules,
+    endpoints: np.ndarray,
+    values: np.ndarray,
+    findings: np.ndarray,
+    context: _Context,
+    silenced: np.ndarray,
 ) -> None:
     for index in range(len(findings)):
         row, label = findings[index]["row"], findings[index]["label"]
@@ -138,8 +182,9 @@ def _silence(
             rule = table.rules[number]
             applies = (
                 table.labels[number, label]
-                and _covers_host(rule, table.ranges, ends, SENDER)
-                and _covers_host(rule, table.ranges, ends, RECEIVER)
+                and _covers_host(rule, table.ranges, ends, context.at_home[index], SENDER)
+                and _covers_host(rule, table.ranges, ends, context.at_home[index], RECEIVER)
+                and context.name_fits[context.names[index], number]
                 and _covers_service(rule, ends)
                 and ends["time"] < rule["expires"]
             )
@@ -152,9 +197,11 @@ def _silence(
 
 
 @inlined
-def _covers_host(rule: Record, ranges: np.ndarray, ends: Record, role: int) -> bool:
+def _covers_host(rule: Record, ranges: np.ndarray, ends: Record, at_home: np.ndarray, role: int) -> bool:
     own = ranges[rule["hosts"][role, 0] : rule["hosts"][role, 1]]
-    return in_ranges(own, ends["address"][role]) != rule["outside"][role]
+    if rule["side"][role] == _IN_RANGES:
+        return in_ranges(own, ends["address"][role])
+    return rule["side"][role] == _ANYWHERE or at_home[role] == (rule["side"][role] == _AT_HOME)
 
 
 @inlined

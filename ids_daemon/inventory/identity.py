@@ -235,7 +235,8 @@ def _bind_mac(tables: Tables, event: Record, mac: np.uint64, own_claim: bool, le
 def _change_hands(tables: Tables, place: int, time: int) -> None:
     """Forget what is known of the address's last holder."""
     host = tables.host_details[place]
-    host["own_name"]["length"] = host["dns_name"]["length"] = 0
+    _clear_name(host["own_name"])
+    _clear_name(host["dns_name"])
     host["mac"], host["mac_is_own_claim"] = 0, False
     host["taken_over"] = tables.hosts.entries[place]["first"] = time
 
@@ -281,8 +282,17 @@ def _set_name(kept: Record, name: np.ndarray, origin: int) -> None:
         or origin > kept["origin"]
         or (origin == kept["origin"] and origin not in (ASKED_FOR, ANSWERED))
     ):
+        _clear_name(kept)
         kept["origin"], kept["length"] = origin, min(len(name), LONGEST_HOST_NAME)
         copy_text(name, kept["text"])
+
+
+@inlined
+def _clear_name(kept: Record) -> None:
+    """The text goes too, as records are saved whole."""
+    kept["length"] = 0
+    for at in range(LONGEST_HOST_NAME):
+        kept["text"][at] = 0
 
 
 @inlined

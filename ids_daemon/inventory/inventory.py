@@ -1,6 +1,7 @@
 """The inventory as Python sees it: feeding it the flow table's steps, and asking it about hosts and contacts."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -216,7 +217,7 @@ class Inventory:
         return text_of(found[0])
 
 
-def homeless_warning(flow_counts: Counter[str]) -> str | None:
+def homeless_warning(flow_counts: Mapping[str, int]) -> str | None:
     """What to say if most of these flows had no end at home."""
     flows, homeless = flow_counts["unicast_flows"], flow_counts["homeless_flows"]
     if flows < _FLOWS_TO_JUDGE_HOME or 2 * homeless <= flows:

@@ -10,6 +10,8 @@ from ids_daemon.decode.names.events import Kind, Via, records_before
 from ids_daemon.flows.table import Step
 from ids_daemon.flows.update import FINAL
 from ids_daemon.inventory.identity import is_dns_answer, names_its_flow, note_prefix
+from ids_daemon.inventory.inventory import Inventory
+from ids_daemon.inventory.naming import name_text
 from ids_daemon.inventory.records import NO_ADDRESS, RESOLVED_KEY, Tables, is_home, key_of
 from ids_daemon.inventory.table import CLAIMED, Table, find, new_table, touch
 from ids_daemon.jit import inlined, kernel
@@ -17,7 +19,7 @@ from ids_daemon.jit import inlined, kernel
 PREVIEW = np.dtype(
     [
         ("name", "u8"),  # The key of the flow's server name, else of the name that its originator looked up, else 0.
-        ("at_home", "?", 2),  # The originator, and the other end.
+        ("at_home", "u1", 2),  # The originator, and the other end.
     ],
     align=True,
 )
@@ -32,6 +34,17 @@ def preview(tables: Tables, step: Step) -> np.ndarray:
     previews = np.zeros(len(step.updates), PREVIEW)
     _preview(scratch, changes, step.names.events, step.first, step.places, step.updates, step.positions, previews)
     return previews
+
+
+def previewed_names(inventory: Inventory, step: Step, keys: np.ndarray) -> list[str]:
+    """The text of each name. The inventory does not have those yet that are new in this step."""
+    events = step.names.events
+    places = np.flatnonzero(np.isin(events["name_hash"], keys) & (events["name_length"] > 0))
+    in_step = dict(zip(events["name_hash"][places].tolist(), places.tolist(), strict=True))
+    return [
+        name_text(step.names.name(events[in_step[key]]).lower()) if key in in_step else inventory.destination_name(key)
+        for key in keys.tolist()
+    ]
 
 
 @kernel

@@ -1,24 +1,42 @@
 """An incident in brief, as the log, Slack, the terminal and the report all word and rank it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ids_daemon.config import SEVERITY_NAMES
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import printable
 
+_LONGEST_NAME = 40
 _CAVEATS = {"proven": "", "unproven": "; addresses may be forged", "reflected": "; the sources are likely reflectors"}
 
 
-def headline(incident: Incident) -> str:
-    """An incident in one sentence."""
-    attacker, victim = endpoints(incident)
+def headline(incident: Incident, escape: Callable[[str], str] = str) -> str:
+    """An incident in one sentence. `escape` is applied to names."""
+    attacker, victim = endpoints(incident, escape)
     what = f"{SEVERITY_NAMES[incident.severity]} {incident.label} from {attacker} to {victim}"
     return printable(f"{what}: {explanation(incident)} (incident {incident.incident_id})")
 
 
-def endpoints(incident: Incident) -> tuple[str, str]:
-    return _and_others(incident.flow.src_ip, incident.sources), _and_others(incident.flow.dest_ip, incident.victims)
+def endpoints(incident: Incident, escape: Callable[[str], str] = str) -> tuple[str, str]:
+    attacker = with_name(incident.flow.src_ip, escape(short_name(incident.src_name)))
+    victim = with_name(incident.flow.dest_ip, escape(short_name(incident.dest_name)))
+    return _and_others(attacker, incident.sources), _and_others(victim, incident.victims)
+
+
+def with_name(address: str, name: str | None) -> str:
+    return f"{address} ({printable(name)})" if name else address
+
+
+def short_name(name: str | None) -> str:
+    """A long name loses its middle: a host is told by the start of its name, and a server by the end."""
+    name, kept = name or "", _LONGEST_NAME - len("...")
+    return name if len(name) <= _LONGEST_NAME else f"{name[: kept // 3]}...{name[kept // 3 - kept :]}"
+
+
+def names_by_address(incident: Incident) -> dict[str, str]:
+    ends = (incident.flow.dest_ip, incident.dest_name), (incident.flow.src_ip, incident.src_name)
+    return {address: name for address, name in ends if name}
 
 
 def explanation(incident: Incident) -> str:

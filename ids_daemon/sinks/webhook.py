@@ -2,6 +2,7 @@
 
 import html
 import http.client
+import re
 import urllib.error
 import urllib.request
 from typing import Any
@@ -13,6 +14,7 @@ from ids_daemon.sinks.eve import notice_line
 from ids_daemon.sinks.summary import headline
 from ids_daemon.sinks.worker import RejectedError, Sink, SinkError, reason
 from ids_daemon.store.notice import Notice
+from ids_daemon.text import byte_escapes
 
 _BODY_REFUSED = (400, 413, 415, 422)  # The fault may lie with this one alert, so later ones are still sent.
 _LONGEST_RETRY_AFTER = 3_600
@@ -51,5 +53,10 @@ class Webhook(Sink):
 
 
 def _slack_message(notice: Notice) -> bytes:
-    text = f"{notice.origin['host']}: {headline(notice.incident)}"
+    text = f"{notice.origin['host']}: {headline(notice.incident, _without_markup)}"
     return msgspec.json.encode({"text": html.escape(text, quote=False), "mrkdwn": False})
+
+
+def _without_markup(name: str) -> str:
+    """Mattermost ignores `mrkdwn`, so there a name could mention everyone, or be a link or a picture."""
+    return re.sub(r"[@\[\]:`*~]", lambda found: byte_escapes(found[0]), name)

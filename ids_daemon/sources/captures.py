@@ -53,7 +53,9 @@ class Captures:
     ) -> "Captures":
         """Files, `-`, folders or globs. `continuous` makes one capture of them all, and `separate` one of each file."""
         captures = cls(series_of(names, separate), continuous)
-        captures.new_decoder = partial(Decoder, home=AddressSet.of(config.detection.home()))
+        captures.new_decoder = partial(
+            Decoder, home=AddressSet.of(config.detection.home()), names=config.inventory.names
+        )
         return captures
 
     def __iter__(self) -> Iterator[Capture]:

@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import socket
 import struct
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +20,7 @@ _GET_FLAGS, _GET_HARDWARE, _GET_INDEX, _ETHTOOL = 0x8913, 0x8927, 0x8933, 0x8946
 _NEW_LINK, _GET_LINK, _REQUEST, _ALTERNATIVE_NAME = 16, 18, 1, 53  # From linux/rtnetlink.h and linux/if_link.h.
 _UP, _RUNNING = 0x01, 0x40
 _LONGEST_NAME, _LONGEST_ALTERNATIVE_NAME = 15, 127
+_SHORTEST_PREFIX = {4: 16, 6: 48}  # By IP version. Anything larger is not one site's link.
 _MERGING_OFFLOADS = {"gro": (0x2B, 1), "lro": (0x25, 1 << 15)}  # ethtool's command, and the bit of its answer.
 
 
@@ -76,9 +78,26 @@ def merging_offloads(name: str) -> list[str]:
     return found
 
 
-def own_addresses() -> list[str]:
-    addresses = (address for addresses in psutil.net_if_addrs().values() for address in addresses)
-    return [each.address.partition("%")[0] for each in addresses if each.family in (socket.AF_INET, socket.AF_INET6)]
+def own_networks() -> list[str]:
+    """What counts as home on account of this host's own addresses."""
+    networks = (
+        home_around(each.address.partition("%")[0], each.netmask)
+        for addresses in psutil.net_if_addrs().values()
+        for each in addresses
+        if each.family in (socket.AF_INET, socket.AF_INET6)
+    )
+    return list(dict.fromkeys(networks))
+
+
+def home_around(address: str, netmask: str | None) -> str:
+    """The address's subnet, or the address alone where strangers are likely to share that subnet.
+
+    A public IPv4 subnet is usually a hosting or access provider's, and no size tells the operator's own from those.
+    """
+    own = ip_address(address)
+    length = int(ip_address(netmask)).bit_count() if netmask else own.max_prefixlen
+    shared = length < _SHORTEST_PREFIX[own.version] or (own.version == 4 and own.is_global)
+    return str(ip_network((own, own.max_prefixlen if shared else length), strict=False))
 
 
 def default_interface() -> str:

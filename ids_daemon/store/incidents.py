@@ -238,7 +238,7 @@ class IncidentStore:
 
     def _prune(self, db: sqlite3.Connection, limits: StoreSettings, evidence: EvidenceSettings) -> None:
         """Beyond a limit, the oldest of the least severe go first."""
-        self._delete(db, "WHERE written < ?", _now() - limits.keep_days * 86_400)
+        self._delete(db, "WHERE written < ?", steady_time() - limits.keep_days * 86_400)
         surplus = db.execute("SELECT count(*) FROM incidents").fetchone()[0] - limits.max_incidents
         self._delete(db, "ORDER BY severity DESC, written LIMIT ?", max(surplus, 0))
         (used,) = db.execute("SELECT total(evidence_bytes) FROM incidents WHERE evidence_bytes").fetchone()
@@ -277,7 +277,7 @@ def _record(db: sqlite3.Connection, notice: Notice) -> None:
         "severity": incident.severity,
         "start": incident.start,
         "last": incident.last,
-        "written": _now(),
+        "written": steady_time(),
         "open": incident.status != "closed",
         "interrupted": notice.interrupted,
     }
@@ -332,6 +332,6 @@ def _address_key(packed: bytes) -> bytes:
     return bytes([len(packed)]) + packed
 
 
-def _now() -> float:
+def steady_time() -> float:
     """Wall time that ignores clock steps, so that a jump of years cannot expire the whole store."""
     return _WALL_AT_START + time.monotonic()

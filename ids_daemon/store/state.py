@@ -61,6 +61,18 @@ class StateDirectory:
         return self.path / "sample"
 
     @property
+    def inventory(self) -> Path:
+        return self.path / "inventory.npz"
+
+    @property
+    def damaged_inventory(self) -> Path:
+        return self.path / "inventory.damaged"
+
+    @property
+    def replayed_hosts(self) -> Path:
+        return self.path / "replayed-hosts.json"
+
+    @property
     def verdicts(self) -> Path:
         return self.path / "verdicts"
 

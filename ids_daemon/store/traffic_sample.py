@@ -4,11 +4,9 @@ Time is cut into periods, which grow from 10 s to an hour. In each, a row is kep
 that the period has not shown yet. So a backup's one flow is kept, and a million alike page loads leave a few rows.
 """
 
-import io
 import logging
 import os
 import re
-import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -22,12 +20,13 @@ from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
 from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER, service_key
-from ids_daemon.files import DAMAGED_STREAM, whole_output
+from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.jit import kernel
 from ids_daemon.lookup import claim, in_ranges, mix, new_buckets, set_rank
 from ids_daemon.model.site import MAX_VIEW_COLUMNS
 from ids_daemon.model.site_scorer import KIND_COLUMNS, BoundView, bind, empty_views, measure
+from ids_daemon.store.arrays import DamagedFileError, read_arrays
 from ids_daemon.store.ownership import as_owner_of
 
 ROWS_PER_PERIOD = 1_500
@@ -86,7 +85,7 @@ class TrafficSampler:
             times = endpoints["time"][done:]
             outside = np.flatnonzero((times >= self._start + length) | (times < self._start - length))
             until = done + int(outside[0]) if len(outside) else len(endpoints)
-            self._add(endpoints[done:until], rows.values[done:until], flagged[done:until], engine.home.ranges)
+            self._add(endpoints[done:until], rows.values[done:until], flagged[done:until], engine.inventory.home.ranges)
             if len(outside):
                 self.end_period()
             done = until
@@ -197,10 +196,6 @@ _KEPT_TIME = (7 * 24 + 1) * HOUR
 _MOST_FILES = 600
 
 
-class _DamagedError(Exception):
-    pass
-
-
 class _Facts(msgspec.Struct):
     format_version: int
     start: int
@@ -235,7 +230,7 @@ def read_periods(folder: Path) -> list[Period]:
             periods.append(_read(path))
         except FileNotFoundError:  # The daemon has just pruned it.
             continue
-        except (_DamagedError, msgspec.DecodeError) as error:
+        except (DamagedFileError, msgspec.DecodeError) as error:
             log.warning("%s is damaged (%s), so that part of the sample is left out", path, error)
     return periods
 
@@ -256,24 +251,15 @@ def _prune(folder: Path) -> None:
 
 
 def _read(path: Path) -> Period:
-    arrays = _arrays(path.read_bytes(), ["facts", "values", "at_home", *(ENDPOINTS.fields or ())])
+    arrays = read_arrays(path.read_bytes(), ["facts", "values", "at_home", *(ENDPOINTS.fields or ())])
     facts = msgspec.structs.asdict(msgspec.json.decode(arrays.pop("facts").tobytes(), type=_Facts))
     if (version := facts.pop("format_version")) != FORMAT_VERSION:
-        raise _DamagedError(f"it has format {version}")
+        raise DamagedFileError(f"it has format {version}")
     values, at_home = arrays.pop("values").astype(np.float32), arrays.pop("at_home").astype(bool)
     endpoints = np.zeros(len(values), ENDPOINTS)
     fits = values.shape == (len(endpoints), len(facts["columns"])) and at_home.shape == (len(endpoints), 2)
     if not fits or any(array.shape != endpoints[name].shape for name, array in arrays.items()):
-        raise _DamagedError("its arrays do not fit together")
+        raise DamagedFileError("its arrays do not fit together")
     for name, array in arrays.items():
         endpoints[name] = array
     return Period(**facts, values=values, endpoints=endpoints, at_home=at_home)
-
-
-def _arrays(content: bytes, names: list[str]) -> dict[str, np.ndarray]:
-    """Each passes its checksum before NumPy believes its header."""
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return {name: np.load(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False) for name in names}
-    except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError, *DAMAGED_STREAM) as error:
-        raise _DamagedError(error) from error

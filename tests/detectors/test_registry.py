@@ -36,7 +36,9 @@ def test_a_new_detector_gives_a_stored_and_explained_incident(tmp_path):
 def test_sensitivity_and_the_allow_list_work_for_its_class():
     assert not incidents(LOGINS, sensitivity={"telnet": "off"})
     assert not incidents(LOGINS, sensitivity={"telnet": "low"})
-    assert not incidents(LOGINS, allow=[Allowance(attacker=Network(ATTACKER), label="telnet", reason="old switches")])
+    assert not incidents(
+        LOGINS, allow=[Allowance(attacker=[Network(ATTACKER)], label=["telnet"], reason="old switches")]
+    )
 
 
 def test_two_detectors_that_flag_the_same_flows_each_count_them_once():

@@ -209,13 +209,13 @@ def test_sensitivity_is_set_for_each_class():
 @pytest.mark.parametrize(
     ("entry", "silenced"),
     [
-        ({"attacker": Network("10.0.0.64/28")}, True),
-        ({"attacker": Network("10.0.0.67")}, False),
-        ({"victim": Network(VICTIM), "label": "slow-dos", "port": 80}, True),
-        ({"victim": Network(VICTIM), "label": "scan"}, False),
-        ({"victim": Network(VICTIM), "port": 443}, False),
-        ({"attacker": Network(ATTACKER), "expires": Expiry("2017-07-06")}, True),
-        ({"attacker": Network(ATTACKER), "expires": Expiry("2017-07-05T19:00+02:00")}, False),
+        ({"attacker": [Network("10.0.0.64/28")]}, True),
+        ({"attacker": [Network("10.0.0.67")]}, False),
+        ({"victim": [Network(VICTIM)], "label": ["slow-dos"], "port": [80]}, True),
+        ({"victim": [Network(VICTIM)], "label": ["scan"]}, False),
+        ({"victim": [Network(VICTIM)], "port": [443]}, False),
+        ({"attacker": [Network(ATTACKER)], "expires": Expiry("2017-07-06")}, True),
+        ({"attacker": [Network(ATTACKER)], "expires": Expiry("2017-07-05T19:00+02:00")}, False),
     ],
 )
 def test_the_allow_list_silences_and_counts_what_matches(entry, silenced):

@@ -34,6 +34,12 @@ def test_a_slack_message_cannot_mention_or_link(receiver):
     assert body["text"].startswith("&lt;!channel&gt; &amp; co: high scan from 192.0.2.1 to 198.51.100.2: 300 ports")
 
 
+def test_a_name_in_a_slack_message_stays_text(receiver):
+    webhook(receiver, format="slack").send([notice(src_name="<!channel> @all", dest_name="[a](http://b)\n")])
+    text = receiver.accepted[0]["text"]
+    assert r"from 192.0.2.1 (&lt;!channel&gt; \064all) to 198.51.100.2 (\091a\093(http\058//b)\n): " in text
+
+
 def test_a_redirect_is_not_followed(receiver):
     receiver.answers = [(302, {"Location": receiver.url + "/elsewhere"})]
     with pytest.raises(SinkError, match="302"):

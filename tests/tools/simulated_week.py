@@ -3,6 +3,7 @@
     python -m tests.tools.simulated_week [--flows 50000000]
 
 Each day is a public server's, with its scanners and a flood, among name lookups from clients that change every hour.
+New devices take leases all the time, and look up and visit names that never come again.
 The packets go through pipes to two processes: `replay --state-dir`, and the daemon's own path with its sinks, which
 opens a new source for every ten minutes. The budgets are small, so that they are reached in the first days.
 The traffic sample is meant to grow for a week, so it is shown apart.
@@ -22,28 +23,39 @@ import psutil
 
 from ids_daemon.simulation import Scenario, merge, public_server_day, shifted, write_pcap
 from ids_daemon.simulation.packets import PACKET, UDP, host
+from ids_daemon.simulation.pcap import EPOCH
 from ids_daemon.store.state import StateDirectory
+from tests import traffic
+from tests.inventory.network import lease, look_up, visit
 
 DAY, PIECE, DAYS = 86_400, 600, 7
 FILE_HEADER = 24
-CONFIG = "{eve: {rotate_mb: 0.1, budget_mb: 0.5}, store: {max_incidents: 200}, evidence: {budget_mb: 1}}"
+CONFIG = """{eve: {rotate_mb: 0.1, budget_mb: 0.5}, store: {max_incidents: 200}, evidence: {budget_mb: 1},
+inventory: {host_capacity: 10000, destination_capacity: 20000}}"""
+DEVICES_PER_PIECE = 100
 SETTLED_DAY, ALLOWED_GROWTH = 3, 1.05
 DAEMON_PATH = """
 import io, json, struct, sys
 from pathlib import Path
 from ids_daemon.sources.file import CaptureFile
 from ids_daemon.decode.decoder import Decoder
+from ids_daemon.daemon.inventory_keeper import InventoryKeeper
 from ids_daemon.daemon.prepare import Options, prepare_engine
 from ids_daemon.daemon.sensor import Sensor
+from ids_daemon.store.state import StateDirectory
 
 config = Options(Path("config.yaml"), ("lo",), state_dir="daemon").config()
 sensor = Sensor(config, prepare_engine(config), str)
+keeper = InventoryKeeper(StateDirectory.of(config))
 while size := sys.stdin.buffer.read(8):
     content = io.BytesIO(sys.stdin.buffer.read(*struct.unpack("Q", size)))
     piece = CaptureFile("-", Decoder(kept_payload=0), io.BufferedReader(content))
     for batch in piece:
         sensor.process(batch)
+    keeper.save(sensor.engine.inventory, config, piece.last_time / 1e6)
 sensor.finish()
+keeper.close(sensor.engine.inventory, config, piece.last_time / 1e6)
+assert sensor.engine.inventory.evictions["devices"] and sensor.engine.inventory.evictions["destinations"]
 print(json.dumps({"flows": sensor.engine.meter.counters()["flows"], "incidents": sensor.by_class.total()}))
 """
 
@@ -63,6 +75,18 @@ def lookups(rng, start, count):
     return merge(Scenario("asked", asked), Scenario("answered", answered))
 
 
+def newcomers(rng, end):
+    """As the records of a pcap file, all at the given second."""
+    frames = []
+    for _ in range(DEVICES_PER_PIECE):
+        address, server = (f"{first}.{'.'.join(map(str, rng.bytes(2)))}" for first in ("172.16", "198.18"))
+        name, mac = rng.bytes(8).hex(), "06:" + rng.bytes(5).hex(":")
+        frames += lease(name, address, mac) + look_up(f"{name}.example", server, address)
+        frames += visit(f"www.{name}.example", address, server)
+    time = (EPOCH + end) * 1_000_000 - traffic.EPOCH
+    return traffic.pcap([(time, frame) for frame in frames])[FILE_HEADER:]
+
+
 def pieces(day, flows):
     """The day as pcap files."""
     rng, server = np.random.default_rng(day), shifted(public_server_day(day), day * DAY).packets
@@ -70,7 +94,7 @@ def pieces(day, flows):
         first, end = np.searchsorted(server["time"], [start, start + PIECE])
         piece = merge(Scenario("server", server[first:end]), lookups(rng, start, flows * PIECE // DAY))
         write_pcap(content := io.BytesIO(), piece, snap_length=74)
-        yield content.getvalue()
+        yield content.getvalue() + newcomers(rng, start + PIECE)
 
 
 def usage(process, folder):

@@ -154,7 +154,11 @@ class Names(NamedTuple):
         return self.name(event)[event["domain_at"] :]
 
     def problem_counts(self) -> Counter[str]:
-        return +Counter({problem.name.lower(): int(self.problems[problem]) for problem in Problem})
+        return +problems_by_reason(self.problems)
+
+
+def problems_by_reason(counts: np.ndarray) -> Counter[str]:
+    return Counter({problem.name.lower(): int(counts[problem]) for problem in Problem if problem})
 
 
 NO_NAMES = Names(np.empty(0, NAME_EVENT), np.empty(0, np.uint8), np.zeros(len(Problem), np.int64))
