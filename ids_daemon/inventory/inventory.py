@@ -30,6 +30,7 @@ from ids_daemon.inventory.records import (
 from ids_daemon.inventory.table import ENTRY, Table, find, new_table, remove_unused, worth
 from ids_daemon.inventory.usage import take_in
 from ids_daemon.jit import kernel
+from ids_daemon.memory import sparse_zeros
 
 _SERVICES_PER_HOST, _CONTACTS_PER_DESTINATION = 2, 2
 _WHOLE_KEY = 0  # In place of a kind of key: the number is the key.
@@ -54,16 +55,16 @@ class Inventory:
             home=home.ranges,
             prefixes=np.zeros(MOST_PREFIXES if config.detection.home_networks is None else 0, PREFIX),
             hosts=new_table(hosts),
-            host_details=np.zeros(hosts, HOST),
+            host_details=sparse_zeros((hosts,), HOST),
             devices=new_table(hosts),
-            device_details=np.zeros(hosts, DEVICE),
+            device_details=sparse_zeros((hosts,), DEVICE),
             services=new_table(_SERVICES_PER_HOST * hosts),
-            service_details=np.zeros(_SERVICES_PER_HOST * hosts, SERVICE),
+            service_details=sparse_zeros((_SERVICES_PER_HOST * hosts,), SERVICE),
             destinations=new_table(destinations),
-            destination_details=np.zeros(destinations, DESTINATION),
+            destination_details=sparse_zeros((destinations,), DESTINATION),
             contacts=new_table(_CONTACTS_PER_DESTINATION * destinations),
             resolved=new_table(destinations // 4),
-            flows=np.zeros(config.flows.capacity, FLOW_FACTS),
+            flows=sparse_zeros((config.flows.capacity,), FLOW_FACTS),
         )
         self.configured_names = config.inventory.names_by_host()
         self._configured_home, self._separate_vlans = home, config.flows.separate_vlans

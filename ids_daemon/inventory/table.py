@@ -12,6 +12,7 @@ from ids_daemon.decode.records import SECOND, Record
 from ids_daemon.flows import index
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import mix
+from ids_daemon.memory import sparse_zeros
 
 # How far an entry is believed. Anyone can forge a CLAIMED one. A PROVEN one took part in a real exchange.
 CLAIMED, RECURRING, PROVEN = range(3)
@@ -51,7 +52,9 @@ class Table(NamedTuple):
 
 
 def new_table(capacity: int) -> Table:
-    table = Table(np.zeros(1, _STATE), index.new_index(capacity), np.zeros(capacity, ENTRY))
+    """Its arrays are mapped apart from the heap, where each reload would leave the zeroed pages of unused ones."""
+    cells = sparse_zeros((1 << (2 * capacity - 1).bit_length(),), np.int64)  # An index is at most half full.
+    table = Table(np.zeros(1, _STATE), cells, sparse_zeros((capacity,), ENTRY))
     table.state["seed"] = secrets.randbits(64)  # So that nobody can choose keys that collide. No result depends on it.
     return table
 
