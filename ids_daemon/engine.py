@@ -11,7 +11,7 @@ from ids_daemon.config import Config
 from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import END, Batch, marker
 from ids_daemon.detectors.base import NO_FINDINGS, Observations, Setup
-from ids_daemon.detectors.registry import DetectorSet
+from ids_daemon.detectors.registry import DetectorSet, merged
 from ids_daemon.errors import UserError
 from ids_daemon.features.meter import FEATURE_SETS, Meter
 from ids_daemon.incidents.evidence import EvidenceRecorder
@@ -44,7 +44,7 @@ class Engine:
         features = self.meter.feature_set.columns.features
         self.detectors = DetectorSet(Setup(model, features, self.config.detection))
         self.suppressor = Suppressor(self.detectors, self.inventory)
-        self.tracker = IncidentTracker(self.detectors, self.inventory, self.config.flows.capacity)
+        self.tracker = IncidentTracker(self.detectors, self.inventory, self.home, self.config.flows.capacity)
         self._evidence = EvidenceRecorder(self.config.evidence) if keep_evidence else None
         self.observers: list[Callable[[Observations], None]] = []
         """Each is shown every step, after the detectors have seen it."""
@@ -69,6 +69,7 @@ class Engine:
         """
         incidents = self._detect(marker(END)) + self.tracker.finish(self.meter.table.time)
         self.meter.reset()
+        self.detectors.reset()
         self._finished = True
         return incidents
 
@@ -122,6 +123,9 @@ class Engine:
             if len(rows.picks):
                 self.rows_scored += len(rows.picks)
                 findings = self.suppressor.filter(observed, self.detectors.detect(observed))
+            if others := list(self.detectors.detect_events(step)):
+                others = [one._replace(findings=self.suppressor.filter(one.observed, one.findings)) for one in others]
+                rows, findings = merged(step, rows, findings, others)
             incidents += self.tracker.track(rows, findings, self.meter.table.tick)
             self.inventory.end_step()
             for observer in self.observers:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -87,7 +88,9 @@ def test_the_state_directory_opens_whole(state, migrated):
             store.sweep()
         shutil.rmtree(state.verdicts)
     assert_whole(state)
-    assert [json.loads(line) for line in run("incidents", "list", "--json").splitlines()] == EXPECTED["incidents"]
+    listed = [json.loads(line) for line in run("incidents", "list", "--json").splitlines()]
+    assert {event["ids"].pop("alert_number") for event in listed} == {1}
+    assert listed == EXPECTED["incidents"]
     assert len(read_periods(state.sample)) == len(list(state.sample.iterdir())) > 0
     assert format_on_disk(state) == (len(MIGRATIONS) if migrated else 1)
 
@@ -231,7 +234,14 @@ def test_the_promoted_sites_detect_and_silence_what_they_did(state, migrated):
 
 def test_the_papers_model_detects_what_it_did():
     model = load_model(RELEASED / "paper.model")
-    assert {"identity": model.identity, "alerts": alerts_of(model)} == EXPECTED["models"]["paper"]
+    found, expected = alerts_of(model), EXPECTED["models"]["paper"]
+    # The crowd's sources send equally much, so any of them may be the one that is named.
+    (crowd,) = found.pop("crowd")
+    assert re.fullmatch(r"flood 1 10\.0\.3\.\d+ > 10\.0\.0\.10", crowd)
+    assert (model.identity, found | {"crowd": expected["alerts"]["crowd"]}) == (
+        expected["identity"],
+        expected["alerts"],
+    )
 
 
 def test_the_config_keeps_its_values():

@@ -348,6 +348,8 @@ def _warnings(summary: dict[str, Any]) -> Iterator[str]:
     for name, message in EVICTION_WARNINGS.items():
         if count := summary["evictions" if name == "flows" else f"{name[:-1]}_evictions"]:
             yield message % f"{count:,}"
+    if steps := summary["clock_steps"]:
+        yield f"the capture's clock was set back {counted(steps, 'time')}; durations in explanations allow for that"
 
 
 def _totals(summary: dict[str, Any]) -> str:

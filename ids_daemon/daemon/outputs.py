@@ -154,7 +154,7 @@ class Outputs:
     def _note_done(self, sink: str, items: list[Any]) -> None:
         for item in items:
             if isinstance(item, Notice) and sink in item.owed_to:
-                self._store_worker.put(Delivered(sink, item.incident.incident_id, item.alert_number))
+                self._store_worker.put(Delivered(sink, item.incident.incident_id, item.incident.alert_number))
 
 
 class SampleWriter:

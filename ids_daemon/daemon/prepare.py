@@ -108,7 +108,9 @@ def _warm_up(engine: Engine) -> None:
     engine.inventory.identify(NO_ADDRESS)
     engine.inventory.destination_name(0)
     engine.inventory.expire(0)
+    engine.inventory.is_router(NO_ADDRESS, 0)
     engine.inventory.clear()
+    engine.tracker.rehearse()
     engine.observers.clear()  # They refer back to the engine, and such a cycle would keep its tables after each reload.
 
 

@@ -1,10 +1,14 @@
 """Continuing the incidents that were open when the daemon last stopped, so that a restart raises no second alert."""
 
 from collections.abc import Sequence
+from ipaddress import ip_network
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ids_daemon.decode.records import SECOND
+from ids_daemon.addresses import AddressSet
+from ids_daemon.decode.records import ARP_PROTOCOL, SECOND
+from ids_daemon.incidents.counters import MAX_OPEN_PORTS
 from ids_daemon.incidents.extent import joined
 from ids_daemon.incidents.incident import Incident, explain
 from ids_daemon.model.manifest import ClassSpec
@@ -14,35 +18,30 @@ _SUMMED = ("flows", "packets", "payload_bytes", "failed_flows", "handshakes")
 _DISTINCT = ("ports", "sources", "victims")  # The two runs may have seen the same ones, so the larger count stands.
 
 
+class _Resumed(NamedTuple):
+    earlier: Incident
+    alerts_again: bool
+    """It came back more severe, or with a new victim."""
+
+
 class Resumption:
     def __init__(self, unfinished: Sequence[Notice], classes: Sequence[ClassSpec]) -> None:
-        self._specs: dict[str, ClassSpec] = {}
-        # Anomalies have a spec by source and one by victim. An incident does not say which, so both ends must match.
-        for spec in classes:
-            self._specs[spec.name] = replace(spec, grouping="pair") if spec.name in self._specs else spec
+        self._classes = classes
         self._waiting = sorted(unfinished, key=lambda notice: self._deadline(notice.incident))
         self._by_subject = {self._subject(notice.incident): notice for notice in self._waiting}
-        self._resumed: dict[str, Incident] = {}
+        self._resumed: dict[str, _Resumed] = {}
 
     def continued(self, incident: Incident) -> Incident | None:
         """If the report continues an incident of the earlier run, the two added up under the earlier id."""
         notice = self._by_subject.pop(self._subject(incident), None) if incident.status == "opened" else None
         if notice and incident.start <= self._deadline(notice.incident):
             self._waiting.remove(notice)
-            self._resumed[incident.incident_id] = notice.incident
-        if not (earlier := self._resumed.get(incident.incident_id)):
+            self._resumed[incident.incident_id] = _Resumed(notice.incident, _is_news(incident, notice.incident))
+        if not (resumed := self._resumed.get(incident.incident_id)):
             return None
         if incident.status == "closed":
             del self._resumed[incident.incident_id]
-        whole = replace(
-            incident,
-            incident_id=earlier.incident_id,
-            status="closed" if incident.status == "closed" else "updated",
-            extent=joined(earlier.extent, incident.extent) if earlier.extent and incident.extent else incident.extent,
-            start=min(earlier.start, incident.start),
-            **{name: getattr(earlier, name) + getattr(incident, name) for name in _SUMMED},
-            **{name: max(getattr(earlier, name), getattr(incident, name)) for name in _DISTINCT},
-        )
+        whole = _added_up(*resumed, incident)
         return replace(whole, explanation=explain(self._spec(whole).explanation, whole))
 
     def ended(self, now: int) -> list[Notice]:
@@ -55,12 +54,44 @@ class Resumption:
         return ended
 
     def _spec(self, incident: Incident) -> ClassSpec:
-        return self._specs.get(incident.renamed_from or incident.label) or ClassSpec(incident.label)
+        name = incident.renamed_from or incident.label
+        specs = [spec for spec in self._classes if spec.name == name] or [ClassSpec(incident.label)]
+        if specs[0].hold_seconds:  # An anomaly is by source or by victim. It does not say which, so both must match.
+            return replace(specs[0], grouping="pair")
+        # Floods over a prefix and ARP sweeps have a spec of their own, which comes after the model's.
+        return specs[-1] if incident.prefix or incident.flow.protocol == ARP_PROTOCOL else specs[0]
 
     def _deadline(self, incident: Incident) -> int:
         return incident.last + int(self._spec(incident).quiet_seconds * SECOND)
 
-    def _subject(self, incident: Incident) -> tuple[str, int, str, str]:
+    def _subject(self, incident: Incident) -> tuple[str, int, bool, str, str]:
         grouping, flow = self._spec(incident).grouping, incident.flow
-        source, victim = "" if grouping == "victim" else flow.src_ip, "" if grouping == "source" else flow.dest_ip
-        return incident.label, flow.vlan, source, victim
+        source, victim = flow.src_ip * (grouping in ("source", "pair")), flow.dest_ip * (grouping != "source")
+        if grouping == "prefix":
+            victim = str(ip_network((victim, 48 if ":" in victim else 16), strict=False))
+        return incident.label, flow.vlan, flow.protocol == ARP_PROTOCOL, source, victim
+
+
+def _is_news(incident: Incident, earlier: Incident) -> bool:
+    told = earlier.extent.victims if earlier.extent else None
+    new_victim = told and incident.victims == 1 and incident.flow.dest_ip not in AddressSet.from_texts(told)
+    return incident.severity < earlier.severity or bool(new_victim)
+
+
+def _added_up(earlier: Incident, alerts_again: bool, incident: Incident) -> Incident:
+    open_ports = list(dict.fromkeys([*(earlier.open_ports or ()), *(incident.open_ports or ())]))[:MAX_OPEN_PORTS]
+    return replace(
+        incident,
+        incident_id=earlier.incident_id,
+        status=incident.status if incident.status != "opened" else "escalated" if alerts_again else "updated",
+        alert_number=earlier.alert_number + incident.alert_number - (not alerts_again),
+        severity=min(earlier.severity, incident.severity),
+        doubt=earlier.doubt and incident.doubt,
+        outcome="succeeded" if earlier.outcome == "succeeded" else incident.outcome,
+        open_ports=open_ports or incident.open_ports,
+        extent=joined(earlier.extent, incident.extent) if earlier.extent and incident.extent else incident.extent,
+        start=min(earlier.start, incident.start),
+        seconds=None,
+        **{name: getattr(earlier, name) + getattr(incident, name) for name in _SUMMED},
+        **{name: max(getattr(earlier, name), getattr(incident, name)) for name in _DISTINCT},
+    )

@@ -30,6 +30,7 @@ from ids_daemon.decode.links import (
     source_mac_offset,
     step_below_ip,
 )
+from ids_daemon.decode.logins import NO_STATUS, login_status
 from ids_daemon.decode.names.events import NO_NAMES
 from ids_daemon.decode.names.reader import NameReader
 from ids_daemon.decode.records import (
@@ -169,6 +170,7 @@ def _decode_frames(data: np.ndarray, frames: np.ndarray, state: _State, output: 
         if at < 0:
             frame_counts[-at] += 1
             continue
+        packet["status"] = NO_STATUS if packet["traits"] & LATER_FRAGMENT else login_status(data, at, end, packet)
         if packet["wire_bytes"] > _LARGEST_JUMBO_FRAME:
             frame_counts[FrameCount.OVERSIZE.value] += 1
         if packet["traits"] & (ICMP_ERROR | LATER_FRAGMENT) == ICMP_ERROR:
@@ -176,6 +178,7 @@ def _decode_frames(data: np.ndarray, frames: np.ndarray, state: _State, output: 
         count += 1
         if also_counted["wire_bytes"]:
             packets[count] = also_counted
+            packets[count]["status"] = NO_STATUS
             count += 1
         frame["headers"], frame["records"] = min(at - frame["offset"], 0xFFFF), count - first
     return count

@@ -55,6 +55,7 @@ PACKET = np.dtype(
         ("flags", "u1"),
         ("icmp_code", "u1"),
         ("kind", "u1"),
+        ("status", "u1"),  # What the payload says about a login: see `logins.py`.
     ],
     align=True,
 )
@@ -72,6 +73,8 @@ UNVERIFIED = 1 << 8
 
 FIN, SYN, RST, PSH, ACK, URG, ECE, CWR = (1 << bit for bit in range(8))
 ICMP, TCP, UDP, ICMP6, SCTP = 1, 6, 17, 58, 132
+ARP_PROTOCOL = 0x0806
+"""ARP has no IP protocol number, so an incident about it carries its ethertype."""
 # IANA's keywords for the IP protocols from 0 up, with Suricata's spelling where that differs.
 _PROTOCOL_NAMES = """
 HOPOPT ICMP IGMP GGP IP-in-IP ST TCP CBT EGP IGP BBN-RCC-MON NVP-II PUP ARGUS EMCON XNET CHAOS UDP MUX DCN-MEAS HMP PRM
@@ -130,4 +133,6 @@ def marker(kind: int, time: int = 0) -> Batch:
 
 def protocol_name(number: int) -> str:
     """As Suricata writes it."""
+    if number == ARP_PROTOCOL:
+        return "ARP"
     return _PROTOCOL_NAMES[number] if number < len(_PROTOCOL_NAMES) else str(number)

@@ -45,8 +45,11 @@ class AnomalyDetector(Detector):
         cluster = fit.clusters[0, label]
         normal = view.floors * 2 ** (view.ceilings[cluster] if cluster >= 0 else 0)
         seen = observed.rows.values[0, self._scorer.views[label].columns]
+        units = {feature.name: feature.unit for feature in self.setup.features}
         named = [
-            Unusual(view.columns[place], round(float(seen[place])), round(float(normal[place])))
+            Unusual(
+                view.columns[place], round(float(seen[place])), round(float(normal[place])), units[view.columns[place]]
+            )
             for place in np.argsort(-seen / normal)[:_MOST_NAMED]
             if seen[place] > _LEAST_RATIO * normal[place]
         ]

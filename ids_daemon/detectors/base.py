@@ -21,12 +21,13 @@ FINDING = np.dtype(
         ("row", "i4"),  # The evidence: a row of features, and the flow update that it describes.
         ("score", "f4"),  # From 0 to 1.
         ("label", "i2"),  # The class, by its place in the detector's `classes`.
+        ("by_rule", "?"),  # A rule found it, and no model.
     ],
     align=True,
 )
 """One suspicious flow update. Findings with the same class and subject make one candidate for an incident."""
 NO_FINDINGS = np.empty(0, FINDING)
-_IN_SUBJECT = {"source": (1, 0), "victim": (0, 1), "pair": (1, 1)}
+_IN_SUBJECT = {"source": (1, 0), "victim": (0, 1), "pair": (1, 1), "prefix": (0, 1)}
 
 
 class Setup(NamedTuple):
@@ -38,6 +39,14 @@ class Setup(NamedTuple):
     @property
     def column_names(self) -> list[str]:
         return [feature.name for feature in self.features]
+
+    @property
+    def has_second_stage(self) -> bool:
+        return self.model.manifest.second_stage is not None
+
+    def judged_class(self, name: str) -> list[ClassSpec]:
+        """The model's class of this name, for a detector that nominates generously and so needs the second stage."""
+        return [spec for spec in self.model.manifest.classes if spec.name == name and self.has_second_stage]
 
     def sensitivity(self, name: str) -> Sensitivity:
         return self.settings.sensitivity.get(name, "normal")
@@ -57,10 +66,23 @@ class Observations:
         return endpoints_of(self.rows)
 
 
+class EventFindings(NamedTuple):
+    """Findings about name events. Their evidence is flow updates that the detector has made up from the events."""
+
+    observed: Observations
+    findings: np.ndarray
+    positions: np.ndarray
+    """For each row: how many packet records of the step came before it."""
+
+
 class Detector:
     """It only yields findings. Grouping them, counting, suppression and severity are left to `incidents`."""
 
     classes: Sequence[ClassSpec] = ()
+    """Where two detectors have the same class, their findings make one candidate."""
+    by_rule = False
+    claims_rows = False
+    """Whether other detectors' findings on the rows that it flags are dropped."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -69,7 +91,14 @@ class Detector:
 
     def detect(self, observed: Observations) -> np.ndarray:
         """The findings, in the order of their rows. It is called only if there are rows."""
-        raise NotImplementedError
+        return NO_FINDINGS
+
+    def detect_events(self, step: Step) -> EventFindings | None:
+        """For a detector of what is in no flow, such as ARP."""
+        return None
+
+    def reset(self) -> None:
+        """Forget all traffic."""
 
     def unusual_values(self, label: int, observed: Observations) -> list[Unusual]:
         """What `$unusual` says in an explanation. `observed` holds the one row of the incident's latest finding."""
@@ -82,7 +111,7 @@ class Detector:
         if not len(rows):
             return NO_FINDINGS
         found = np.empty(len(rows), FINDING)
-        found["row"], found["label"], found["score"] = rows, label, score
+        found["row"], found["label"], found["score"], found["by_rule"] = rows, label, score, self.by_rule
         found["subject"] = observed.endpoints["address"][rows] * self._subject_masks[found["label"]]
         return found
 

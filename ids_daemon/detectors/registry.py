@@ -1,16 +1,22 @@
 """The list of detectors, and running them as one."""
 
-from itertools import accumulate
+from collections.abc import Iterator
 from pkgutil import resolve_name
 
 import numpy as np
 
-from ids_daemon.detectors.base import NO_FINDINGS, Detector, Observations, Setup
+from ids_daemon.detectors.base import NO_FINDINGS, Detector, EventFindings, Observations, Setup
 from ids_daemon.errors import UserError
+from ids_daemon.features.extractor import Rows
+from ids_daemon.flows.table import Step
 from ids_daemon.model.site import Unusual
 
 DETECTORS = [
     "ids_daemon.detectors.flow_classifier:FlowClassifier",
+    "ids_daemon.detectors.guessing:RefusedLogins",
+    "ids_daemon.detectors.trickle:Trickle",
+    "ids_daemon.detectors.carpet:CarpetFlood",
+    "ids_daemon.detectors.arp_sweep:ArpSweep",
     "ids_daemon.detectors.anomaly:AnomalyDetector",
 ]
 
@@ -22,10 +28,15 @@ class DetectorSet:
         self.setup = setup
         # A detector of last resort looks only at rows that no other has flagged, so it runs after them.
         self.detectors: list[Detector] = sorted((resolve_name(name)(setup) for name in DETECTORS), key=_is_last_resort)
-        self.classes = [spec for detector in self.detectors for spec in detector.classes]
-        self.owners = [number for number, detector in enumerate(self.detectors) for _ in detector.classes]
-        """By label: the place of its detector."""
-        self._first_labels = [0, *accumulate(len(detector.classes) for detector in self.detectors)]
+        self.classes = list(dict.fromkeys(spec for detector in self.detectors for spec in detector.classes))
+        self.owners = [
+            next(number for number, detector in enumerate(self.detectors) if spec in detector.classes)
+            for spec in self.classes
+        ]
+        """By label: the place of its first detector."""
+        self._labels = [
+            np.array([self.classes.index(spec) for spec in one.classes], np.int16) for one in self.detectors
+        ]
         for name in setup.settings.sensitivity:
             self.require_class(name, f"sensitivity is set for {name}")
         self._switched_on = np.array([setup.sensitivity(spec.name) != "off" for spec in self.classes])
@@ -39,13 +50,12 @@ class DetectorSet:
         return sum(detector.counters[name] for detector in self.detectors)
 
     def detect(self, observed: Observations) -> np.ndarray:
-        parts = []
-        for detector, first_label in zip(self.detectors, self._first_labels, strict=False):
-            if not len(found := detector.detect(observed)):
+        parts: list[np.ndarray] = []
+        for detector, labels in zip(self.detectors, self._labels, strict=True):
+            if not len(found := self._relabelled(detector.detect(observed), labels)):
                 continue
-            found["label"] += first_label
-            if not self._switched_on.all():
-                found = found[self._switched_on[found["label"]]]
+            if detector.claims_rows:
+                parts = [part[~np.isin(part["row"], found["row"], kind="table")] for part in parts]
             if not _is_last_resort(detector):
                 observed.flagged[found["row"]] = True
             parts.append(found)
@@ -54,9 +64,39 @@ class DetectorSet:
         found = np.concatenate(parts, dtype=NO_FINDINGS.dtype)
         return found[np.argsort(found["row"], kind="stable")]
 
+    def detect_events(self, step: Step) -> Iterator[EventFindings]:
+        for detector, labels in zip(self.detectors, self._labels, strict=True):
+            if found := detector.detect_events(step):
+                yield found._replace(findings=self._relabelled(found.findings, labels))
+
+    def reset(self) -> None:
+        for detector in self.detectors:
+            detector.reset()
+
     def unusual_values(self, label: int, observed: Observations) -> list[Unusual]:
-        owner = self.owners[label]
-        return self.detectors[owner].unusual_values(label - self._first_labels[owner], observed)
+        detector = self.detectors[self.owners[label]]
+        return detector.unusual_values(list(detector.classes).index(self.classes[label]), observed)
+
+    def _relabelled(self, found: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        if not len(found):
+            return found
+        found["label"] = labels[found["label"]]
+        return found if self._switched_on.all() else found[self._switched_on[found["label"]]]
+
+
+def merged(step: Step, rows: Rows, findings: np.ndarray, others: list[EventFindings]) -> tuple[Rows, np.ndarray]:
+    """The rows and findings about flows and about events, in the order in which they arose."""
+    parts = [
+        *((one.observed.rows, one.findings, one.positions) for one in others),
+        (rows, findings, step.positions[rows.picks]),
+    ]
+    order = np.argsort(np.concatenate([positions for *_, positions in parts]), kind="stable")
+    values = np.concatenate([part.values for part, *_ in parts])[order]
+    updates = np.concatenate([part.updates[part.picks] for part, *_ in parts], dtype=rows.updates.dtype)[order]
+    found = np.concatenate([found for _, found, _ in parts], dtype=NO_FINDINGS.dtype)
+    first_rows = np.cumsum([0, *(len(positions) for *_, positions in parts[:-1])])
+    found["row"] = np.argsort(order)[found["row"] + np.repeat(first_rows, [len(found) for _, found, _ in parts])]
+    return Rows(values, updates, np.arange(len(order))), found[np.argsort(found["row"], kind="stable")]
 
 
 def _is_last_resort(detector: Detector) -> bool:

@@ -21,6 +21,7 @@ from ids_daemon.flows.clock import (
     soonest,
     tick_at_or_after,
 )
+from ids_daemon.flows.logins import is_working_session
 from ids_daemon.flows.record import FLOW_LINES, REPORTED, REPORTED_UNEXCUSED, RETIRED, is_open, is_waiting
 from ids_daemon.flows.update import (
     CHANGED,
@@ -29,6 +30,7 @@ from ids_daemon.flows.update import (
     FINAL,
     FIRST,
     FIRST_UNEXCUSED,
+    LOGGED_IN,
     OPEN,
     SAW_SYN,
     SAW_SYN_ACK,
@@ -78,6 +80,8 @@ class Table(NamedTuple):
     observed: np.ndarray
     observed_of_updates: np.ndarray
     """These two view the OBSERVED part of `flows` and of `updates`, so that one assignment copies it."""
+    replaced: np.ndarray
+    """A copy of the flow that a new one is replacing."""
     recent_packets: np.ndarray
 
 
@@ -244,6 +248,7 @@ def _emit_update(table: Table, flow: Record, now: int, event: int) -> None:
         event |= CHANGED
     flow["stage"] |= REPORTED
     flow["state"] = flow["state"] & ~(OPEN | WAITING) | OPEN * is_open(flow) | WAITING * is_waiting(flow)
+    flow["state"] |= LOGGED_IN * is_working_session(flow)
 
     number = state["updates"]
     state["updates"] += 1

@@ -6,6 +6,7 @@ from ids_daemon.decode.records import (
     ACK,
     CARRIER,
     FIN,
+    ICMP,
     LATER_FRAGMENT,
     RST,
     SECOND,
@@ -16,16 +17,21 @@ from ids_daemon.decode.records import (
     WRONG_FRAGMENT,
     Record,
 )
+from ids_daemon.flows.logins import LARGE_PAYLOAD, SSH, note_ssh_answer, note_status
 from ids_daemon.flows.update import (
     CLOSED,
+    EXPIRED,
     FORGEABLE,
+    LOGGED_IN,
     NOBODY,
     OBSERVED,
     PROVEN,
     SAW_SYN,
     SAW_SYN_ACK,
+    SPEAKS_SSH,
     TALKED,
     UNREACHABLE,
+    WAS_SERVED,
     ZERO_WINDOW,
     established,
     fields_of,
@@ -53,7 +59,8 @@ FLOW = np.dtype(
         ("wheel", "u1"),
         ("stage", "u1"),  # The bits below.
         ("errors", "u4", 2),  # How many ICMP errors each side's packets have excused.
-        ("padding", "i8", 2),  # To whole cache lines.
+        ("status_turn", "u4"),  # The latest turn whose status code was counted.
+        ("shortest_answer", "u1"),  # Of an SSH server, since the key exchange began.
     ],
     align=True,
 )
@@ -68,7 +75,9 @@ PACKET_LINES = 3
 ) = (1 << bit for bit in range(3))
 
 _STALL_TIME = SECOND
-_LARGE_PAYLOAD = 256
+_LONGEST_ADVANCE = 1 << 20  # Of a sequence or acknowledgement number, from one packet of a stream to the next.
+_TIME_EXCEEDED, _TIME_EXCEEDED6 = 11, 3
+_KEPT_BY_RENEWAL = SAW_SYN | SAW_SYN_ACK | PROVEN | FORGEABLE | SPEAKS_SSH | LOGGED_IN | WAS_SERVED
 _MOST_PACKETS_AWAITING_ERROR = 1_000
 
 
@@ -83,6 +92,23 @@ def begin(flow: Record, packet: Record, now: int) -> None:
     flow["start"] = flow["last"] = flow["reported_at"] = now
     flow["speaker"] = flow["first_speaker"] = flow["closer"] = flow["resetter"] = NOBODY
     flow["first_flags"] = packet["flags"]
+
+
+@inlined
+def renew(flow: Record, earlier: Record, side: int) -> None:
+    """Let a flow go on where the active timeout ended the earlier one. Its side 0 was that one's `side`."""
+    flow["client"], flow["earlier_time"] = (
+        earlier["client"] ^ side,
+        earlier["earlier_time"] + flow["start"] - earlier["start"],
+    )
+    if established(earlier):
+        flow["state"] = earlier["state"] & _KEPT_BY_RENEWAL
+        flow["reported_state"] = flow["state"]
+        for own in range(2):
+            flow["state"] |= TALKED << own if talked(earlier, own ^ side) else 0
+            flow["first_seq"][own] = earlier["first_seq"][own ^ side]
+        if earlier["speaker"] != NOBODY:
+            flow["speaker"], flow["data_time"] = earlier["speaker"] ^ side, earlier["data_time"]
 
 
 @inlined
@@ -132,6 +158,8 @@ def add_packet(flow: Record, packet: Record, side: int, now: int) -> None:
         _follow_tcp(flow, packet, side)
     if packet["payload"]:
         _add_payload(flow, packet["payload"], side, now)
+        if packet["status"] and side != flow["client"]:
+            note_status(flow, packet["status"])
 
 
 @inlined
@@ -140,7 +168,8 @@ def note_icmp_error(flow: Record, side: int, error: Record) -> bool:
 
     An error goes to the packet's sender, and a packet excuses two at most: a mirror may double an error.
     """
-    flow["state"] |= UNREACHABLE
+    expired = error["port"][0] == (_TIME_EXCEEDED if error["protocol"] == ICMP else _TIME_EXCEEDED6)
+    flow["state"] |= UNREACHABLE | EXPIRED * expired
     sender, receiver = flow["address"][side], error["address"][1]
     earned = 2 * flow["packets"][side]
     unused = min((earned - flow["errors"][side]) & 0xFFFFFFFF, 2 * _MOST_PACKETS_AWAITING_ERROR)
@@ -156,6 +185,8 @@ def _follow_tcp(flow: Record, packet: Record, side: int) -> None:
     flow["flags"][side] |= flags
     if flags & (SYN | RST) == 0:
         flow["state"] |= TALKED << side
+        if not (flow["state"] & (SAW_SYN | SAW_SYN_ACK) or flow["packets"][1]):
+            _follow_one_way(flow, packet)
         if side == flow["client"]:
             flow["state"] = flow["state"] & ~ZERO_WINDOW | (0 if packet["window"] else ZERO_WINDOW)
             if flow["state"] & SAW_SYN_ACK and np.uint32(packet["ack"] - 1) == flow["first_seq"][1 - side]:
@@ -164,6 +195,15 @@ def _follow_tcp(flow: Record, packet: Record, side: int) -> None:
         _follow_opening(flow, packet, side)
     if flags & (FIN | RST | URG):
         _follow_ending(flow, flags, side)
+
+
+@inlined
+def _follow_one_way(flow: Record, packet: Record) -> None:
+    """Without a handshake `first_seq` is free, and holds the latest sequence and acknowledgement numbers."""
+    latest = flow["first_seq"]
+    sent, acknowledged = np.uint32(packet["seq"] - latest[0]), np.uint32(packet["ack"] - latest[1])
+    flow["in_sequence"] += 0 < max(sent, acknowledged) < _LONGEST_ADVANCE
+    latest[0], latest[1] = packet["seq"], packet["ack"]
 
 
 @inlined
@@ -200,13 +240,18 @@ def _add_payload(flow: Record, size: int, side: int, now: int) -> None:
     flow["data_packets"][side] += 1
     if flow["protocol"] == TCP and size == 1 and flow["speaker"] == 1 - side:
         return  # A keep-alive probe is no turn in the conversation.
-    if flow["speaker"] == NOBODY:
+    if side != flow["client"] and not flow["state"] & LOGGED_IN:
+        if flow["port"][side] == SSH and flow["state"] & SAW_SYN:  # The snap length may have cut the banner off.
+            flow["state"] |= SPEAKS_SSH
+        if flow["state"] & SPEAKS_SSH:
+            note_ssh_answer(flow, size, flow["speaker"] != side)
+    if flow["first_speaker"] == NOBODY:
         flow["first_speaker"] = side
-    elif flow["speaker"] != side:
+    if flow["speaker"] == 1 - side:
         flow["turns"] += 1
         if side != flow["client"]:
             _note_answer(flow, size, now)
-    if size >= _LARGE_PAYLOAD and side != flow["client"]:
+    if size >= LARGE_PAYLOAD and side != flow["client"]:
         flow["last_large_turn"] = flow["turns"]
     flow["speaker"], flow["data_time"] = side, now
 
@@ -215,5 +260,5 @@ def _add_payload(flow: Record, size: int, side: int, now: int) -> None:
 def _note_answer(flow: Record, size: int, now: int) -> None:
     earlier = flow["answer_sizes"]
     flow["stalls"] += now - flow["data_time"] >= _STALL_TIME
-    flow["repeats"] += (size < _LARGE_PAYLOAD) & ((size == earlier[0]) | (size == earlier[1]))
-    earlier[0], earlier[1] = earlier[1], min(size, _LARGE_PAYLOAD)
+    flow["repeats"] += (size < LARGE_PAYLOAD) & ((size == earlier[0]) | (size == earlier[1]))
+    earlier[0], earlier[1] = earlier[1], min(size, LARGE_PAYLOAD)

@@ -31,6 +31,7 @@ from ids_daemon.flows.record import (
     add_packet,
     begin,
     note_icmp_error,
+    renew,
     starts_new_connection,
 )
 from ids_daemon.flows.update import CLOSED, FLOW_UPDATE, OBSERVED, total_packets
@@ -74,6 +75,7 @@ class FlowTable:
             positions=np.zeros(UPDATES_PER_STEP, np.int32),
             observed=_observed_part(flows),
             observed_of_updates=_observed_part(updates),
+            replaced=np.zeros(1, FLOW),
             recent_packets=new_recent_packets(),
         )
         self.state = self._table.state[0]
@@ -213,12 +215,12 @@ def _is_over(state: Record, flow: Record, packet: Record, side: int, now: int) -
 @subroutine
 def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot: int, earlier_side: int) -> int:
     state = table.state[0]
-    client = earlier_time = 0
+    goes_on = False
     if earlier_slot >= 0:
         earlier = table.flows[earlier_slot]
         goes_on = now - earlier["last"] < idle_limit(state, earlier) and not earlier["state"] & CLOSED
-        if goes_on and not starts_new_connection(earlier, packet, earlier_side, now):
-            client, earlier_time = earlier["client"] ^ earlier_side, earlier["earlier_time"] + now - earlier["start"]
+        goes_on = goes_on and not starts_new_connection(earlier, packet, earlier_side, now)
+        table.replaced[0] = earlier  # Its slot may be the one that is evicted below.
         end_replaced(table, earlier)
     if state["open_flows"] == len(table.flows):
         evict(table)
@@ -230,8 +232,10 @@ def _open_flow(table: Table, packet: Record, hashed: int, now: int, earlier_slot
     table.flows[slot] = _BLANK[0]
     flow = table.flows[slot]
     begin(flow, packet, now)
-    flow["client"], flow["handle"], flow["hash"], flow["flow_id"] = client, slot, hashed, state["flows"]
-    flow["clock_offset"], flow["wake_at"], flow["earlier_time"] = state["shift"], NEVER, earlier_time
+    flow["handle"], flow["hash"], flow["flow_id"] = slot, hashed, state["flows"]
+    flow["clock_offset"], flow["wake_at"] = state["shift"], NEVER
+    if goes_on:
+        renew(flow, table.replaced[0], earlier_side)
     index.insert(table.cells, hashed, slot)
     set_timer(state, table.links, flow, NEW, state["tick"] + FIRST_UPDATE_TICKS)
     return slot

@@ -36,6 +36,7 @@ OBSERVED = np.dtype(
         ("first_speaker", "i1"),
         ("closer", "i1"),  # The side that first sent FIN or RST.
         ("resetter", "i1"),  # The side that sent RST before both had sent FIN.
+        ("small_answers", "u1"),  # An SSH server's turns since its latest large packet.
         ("originator", "u1"),  # The side that is held responsible: the client, unless it never asked for anything.
         ("first_flags", "u1"),
         ("traits", "u1"),  # Of any packet from side 0.
@@ -44,6 +45,9 @@ OBSERVED = np.dtype(
         ("wrong_fragments", "u1"),
         ("vlan", "u2"),
         ("interface", "u2"),
+        ("refusals", "u4"),  # These two count the server's status codes about logins.
+        ("acceptances", "u4"),
+        ("in_sequence", "u4"),  # Packets that continue the stream, where neither its start nor an answer was seen.
         ("handle", "i4"),  # Below flows.capacity, and unique among running flows: an index for per-flow arrays.
         ("flow_id", "i8"),  # Flows are numbered from 1, in the order in which they began.
         ("excused", "i8"),  # Packets that are not held against their sender: see `is_excused`.
@@ -87,7 +91,12 @@ NOBODY = -1
     UNREACHABLE,  # An ICMP error quoted this flow.
     OPEN,  # An established connection that neither side has begun to close.
     WAITING,  # Open, and the server has not answered the latest data or cannot send more.
-) = (1 << bit for bit in range(11))
+    EXPIRED,  # A router said that a packet had run out of hops.
+    SPEAKS_SSH,
+    LOGGED_IN,  # The session got past its login.
+    WAS_SERVED,  # A request over HTTP, SIP or RTSP succeeded.
+    ARP_REQUEST,  # It is no flow, but stands for an ARP request that a detector gives as evidence.
+) = (1 << bit for bit in range(16))
 
 # The bits of `event`.
 (
@@ -138,6 +147,12 @@ def established(flow: Record) -> bool:
 @inlined
 def is_closing(flow: Record) -> bool:
     return flow["state"] & CLOSED != 0 or (flow["flags"][0] | flow["flags"][1]) & FIN != 0
+
+
+@inlined
+def is_one_way_stream(flow: Record) -> bool:
+    """Whether this is half of a real TCP connection, whose beginning and other direction are out of view."""
+    return not flow["packets"][1] and 2 * flow["in_sequence"] >= flow["packets"][0] > 2
 
 
 @inlined

@@ -1,77 +1,131 @@
 """Turning a candidate's counters into an incident: its hosts, severity, ATT&CK technique and explanation."""
 
 import hashlib
+import ipaddress
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from ids_daemon.addresses import address_of
-from ids_daemon.decode.records import TCP, UDP, Record
+from ids_daemon.decode.records import SECOND, TCP, UDP, Record, protocol_name
 from ids_daemon.detectors.base import Observations
 from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.features.extractor import Rows
 from ids_daemon.incidents.candidates import LATEST, PEAK, Tables
-from ids_daemon.incidents.counters import distinct_peers
 from ids_daemon.incidents.extent import extent_of
 from ids_daemon.incidents.flow_summary import ATTACKER, VICTIM
-from ids_daemon.incidents.incident import Incident, LeadFlow, Origin, Source, Status, Victim, explain
+from ids_daemon.incidents.hosts import MAX_LISTED, distinct_hosts
+from ids_daemon.incidents.incident import Incident, LeadFlow, OpenPort, Origin, Source, Status, Victim, explain
+from ids_daemon.incidents.second_stage import outcome_of
 from ids_daemon.incidents.suppression import corrected_label
 from ids_daemon.inventory.inventory import Inventory
-from ids_daemon.model.manifest import ClassSpec, class_spec
+from ids_daemon.inventory.records import CHANNEL_KEY
+from ids_daemon.model.manifest import BRUTE_FORCE, FLOOD, HIGH, LOW, SCAN, SLOW_DOS, ClassSpec, class_spec
 from ids_daemon.model.site import AT_HOME, Direction, Unusual
 
-_STATUSES: tuple[Status, ...] = ("opened", "updated", "closed")
 _DIRECTIONS: dict[tuple[bool, ...], Direction] = {at_home: name for name, at_home in AT_HOME.items()}
-_SHOWN_PEERS = 5
+_SHOWN_HOSTS = 5
+_DOUBTFUL = 0.4  # Doubt multiplies the confidence by this.
+_MINOR_SOURCE = 0.05  # A source with less than this share of the busiest one's packets is not named.
 _SERVICE_DISCOVERY, _ACTIVE_SCANNING = "T1046", "T1595"
 _NETWORK_DOS, _OS_EXHAUSTION_FLOOD, _SERVICE_EXHAUSTION_FLOOD = "T1498", "T1499.001", "T1499.002"
 
 
 class Describer:
+    """Times that it is given are the engine's."""
+
     def __init__(self, detectors: DetectorSet, inventory: Inventory) -> None:
         self._detectors, self._inventory = detectors, inventory
         self._model, self._names = detectors.setup.model, detectors.setup.column_names
 
-    def describe(self, tables: Tables, slot: int, status: int, time: int, earlier: Incident | None) -> Incident:
-        """`time` is the engine's. `earlier` is this incident's previous report, whose id and class it keeps."""
-        candidate, rows, top = tables.candidates[slot], tables.rows[slot], tables.counters.top[slot]
-        peers, ports = tables.counters.peers[slot], tables.counters.sketches[slot]["ports"]
-        spec = self._detectors.classes[candidate["label"]]
-        order = np.argsort(-candidate["top_packets"][: candidate["top_used"]], kind="stable")
-        lead = top[order[0]]
-        flow, at_home = _lead_flow(lead), tuple(self._inventory.home.contains(lead["address"]).tolist())
-        sources, victims = _top_hosts(candidate, top, order[:_SHOWN_PEERS], flow)
+    def alert(
+        self,
+        tables: Tables,
+        slot: int,
+        time: int,
+        doubt: str | None,
+        earlier: Incident | None,
+        victim: int | None = None,
+    ) -> Incident:
+        """With `victim`, a place among the most active, the alert is about that host."""
+        incident = self._measure(tables, slot, "escalated" if earlier else "opened", time, earlier, victim)
+        severity, confidence = incident.severity, incident.confidence
+        if doubt:
+            severity, confidence = max(severity, LOW), round(confidence * _DOUBTFUL, 2)
+        elif incident.outcome == "succeeded":
+            severity = HIGH
+        if earlier:
+            severity, confidence = min(severity, earlier.severity), max(confidence, earlier.confidence)
+        number = earlier.alert_number + 1 if earlier else 1
+        return self._worded(
+            tables, slot, incident, severity=severity, confidence=confidence, doubt=doubt, alert_number=number
+        )
+
+    def progress(self, tables: Tables, slot: int, status: Status, time: int, earlier: Incident) -> Incident:
+        """A report between alerts. It keeps the judgement of the latest one."""
+        incident = self._measure(tables, slot, status, time, earlier, None)
+        confidence = max(earlier.confidence, 0 if earlier.doubt else incident.confidence)
+        kept = {name: getattr(earlier, name) for name in ("severity", "doubt", "alert_number")}
+        return self._worded(tables, slot, incident, confidence=confidence, **kept)
+
+    def _worded(self, tables: Tables, slot: int, incident: Incident, **judged: Any) -> Incident:
+        incident = replace(incident, attack_id=technique_of(incident), **judged)
+        return replace(incident, explanation=explain(self._spec(tables, slot).explanation, incident))
+
+    def _spec(self, tables: Tables, slot: int) -> ClassSpec:
+        return self._detectors.classes[tables.candidates[slot]["label"]]
+
+    def _measure(
+        self, tables: Tables, slot: int, status: Status, time: int, earlier: Incident | None, victim_place: int | None
+    ) -> Incident:
+        candidate, rows, hosts, spec = (
+            tables.candidates[slot],
+            tables.rows[slot],
+            tables.counters.hosts,
+            self._spec(tables, slot),
+        )
+        (source_flows, sources), (victim_flows, victims) = (
+            self._top(tables, slot, role) for role in (ATTACKER, VICTIM)
+        )
+        lead = victim_flows[0] if spec.grouping == "source" else source_flows[0]
+        if victim_place is not None:
+            lead = hosts.top[slot, VICTIM, victim_place]
+        at_home = tuple(self._inventory.home.contains(lead["address"]).tolist())
         attacker = self._inventory.identify(lead["address"][ATTACKER], lead["zone"])
         victim = self._inventory.identify(lead["address"][VICTIM], lead["zone"], lead["address"][ATTACKER])
-        many_victims = candidate["peer_role"] == VICTIM
+        flow, prefix = _lead_flow(lead), _victims_prefix(tables, slot) if spec.grouping == "prefix" else None
+        start, seconds = _span(candidate, spec)
         incident = Incident(
             incident_id=earlier.incident_id if earlier else _identifier(spec.name, lead),
-            status=_STATUSES[status],
+            status=status,
             time=int(time + candidate["latest"]["clock_offset"]),
-            start=int(candidate["start"]),
-            last=int(candidate["last"]),
+            start=start,
+            last=max(int(candidate["last"]), start),
+            seconds=seconds,
             flows=int(candidate["flows"]),
             packets=int(candidate["packets"]),
             ports=int(candidate["ports"]),
             **_classified(spec, at_home[ATTACKER]),
             confidence=round(float(candidate["score_sum"] / candidate["findings"]), 2),
             direction=_DIRECTIONS[at_home],
-            origin=_origin(candidate, top, sources[0]),
+            origin=_origin(candidate, source_flows, any(host.handshake for host in sources if host.ip == flow.src_ip)),
             explanation="",
             model=self._model.identity,
             flow=flow,
             src_name=attacker.name,
             dest_name=victim.name,
             src_mac=attacker.mac,
+            prefix=str(prefix) if prefix else None,
             payload_bytes=int(candidate["payload"]),
             failed_flows=int(candidate["failed"]),
             handshakes=int(candidate["proven"]),
-            sources=1 if many_victims else distinct_peers(candidate),
-            victims=distinct_peers(candidate) if many_victims else 1,
+            sources=min(distinct_hosts(hosts.counts[slot, ATTACKER]), int(candidate["flows"])),
+            victims=min(distinct_hosts(hosts.counts[slot, VICTIM]), int(candidate["flows"])),
             top_sources=sources,
-            top_victims=victims,
-            extent=extent_of(candidate, peers, ports, flow.src_ip, flow.dest_ip),
+            top_victims=[Victim(host.ip, host.flows, host.packets) for host in victims],
+            extent=extent_of(tables, slot, prefix),
+            open_ports=_open_ports(tables, slot) if spec.name == SCAN else None,
             unusual=self._unusual(candidate, rows[LATEST:PEAK]) or (earlier.unusual if earlier else []),
             latest_row=self._by_name(rows[LATEST]),
             peak_row=self._by_name(rows[PEAK]),
@@ -79,7 +133,41 @@ class Describer:
         label = earlier.label if earlier else corrected_label(incident, self._model.parts.site)
         if label != spec.name:
             incident = replace(incident, renamed_from=spec.name, **_classified(class_spec(label), at_home[ATTACKER]))
-        return replace(incident, attack_id=technique_of(incident), explanation=explain(spec.explanation, incident))
+        if label == BRUTE_FORCE:  # Whoever has got in may use the password many times.
+            incident = replace(
+                incident, outcome="succeeded" if earlier and earlier.outcome == "succeeded" else outcome_of(candidate)
+            )
+        return incident
+
+    def _top(self, tables: Tables, slot: int, role: int) -> tuple[np.ndarray, list[Source]]:
+        """A flow of each of the most active hosts, the busiest first, and what the first few of them did."""
+        hosts = tables.counters.hosts
+        count = hosts.counts[slot, role]["top"]
+        order = np.argsort(-hosts.activity[slot, role, :count]["packets"], kind="stable")
+        flows, activity = hosts.top[slot, role][order], hosts.activity[slot, role][order]
+        if role == ATTACKER and count > 1 and self._spec(tables, slot).name in (FLOOD, SLOW_DOS):
+            named = ~self._is_customer(tables.candidates[slot], flows, activity)
+            flows, activity = (flows[named], activity[named]) if named.any() else (flows, activity)
+        shown = zip(
+            flows["address"][:_SHOWN_HOSTS, role], activity[["flows", "packets", "proven"]].tolist(), strict=False
+        )
+        return flows, [
+            Source(str(address_of(address)), number, packets, bool(proven))
+            for address, (number, packets, proven) in shown
+        ]
+
+    def _is_customer(self, candidate: Record, flows: np.ndarray, activity: np.ndarray) -> np.ndarray:
+        """Which sources sent next to nothing, or have had real exchanges with the service and do not stand out."""
+        contacts, ends = self._inventory.tables.contacts, flows["address"]
+        service = flows["protocol"].astype(np.int64) << 16 | flows["port"][:, VICTIM]
+        use = self._inventory.entries(
+            contacts, CHANNEL_KEY, flows[0]["zone"], ends[:, ATTACKER], ends[:, VICTIM], service
+        )
+        known = (use["value"] > 0) & (
+            (use["first"] < candidate["start"]) | (2 * candidate["failed"] > candidate["flows"])
+        )
+        minor = activity["packets"] < _MINOR_SOURCE * activity["packets"][0]
+        return minor | (known & (activity["packets"] < _MINOR_SOURCE * candidate["packets"]))
 
     def _by_name(self, row: np.ndarray) -> dict[str, float]:
         return {name: round(value, 3) for name, value in zip(self._names, row.tolist(), strict=True) if value}
@@ -89,28 +177,37 @@ class Describer:
         return self._detectors.unusual_values(int(candidate["label"]), Observations(evidence))
 
 
+def _span(candidate: Record, spec: ClassSpec) -> tuple[int, float]:
+    """Its start, and its length in seconds."""
+    start, first, last = (int(candidate[name]) for name in ("start", "engine_start", "engine_last"))
+    if spec.hold_seconds:  # A connection may have been ordinary for hours before it became an anomaly.
+        late = max(int(candidate["first_change"]) - first, 0)
+        start, first = start + late, first + late
+    if spec.name == SLOW_DOS:  # Connections are held between their packets too.
+        last = max(last, int(candidate["latest"]["time"]))
+    return start, max(last - first, 0) / SECOND
+
+
 def _classified(spec: ClassSpec, from_home: bool) -> dict[str, Any]:
     severity = spec.severity_from(from_home)
     return {"label": spec.name, "category": spec.category, "attack_id": spec.attack_id, "severity": severity}
 
 
-def _top_hosts(
-    candidate: Record, top: np.ndarray, shown: np.ndarray, flow: LeadFlow
-) -> tuple[list[Source], list[Victim]]:
-    flows, packets = int(candidate["flows"]), int(candidate["packets"])
-    peers = [
-        Source(
-            str(address_of(top[place]["address"][candidate["peer_role"]])),
-            int(candidate["top_flows"][place]),
-            int(candidate["top_packets"][place]),
-            bool(candidate["top_proven"][place]),
-        )
-        for place in shown
+def _victims_prefix(tables: Tables, slot: int) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    """The smallest that holds all the listed victims."""
+    hosts = tables.counters.hosts
+    listed = hosts.listed[slot, VICTIM, : min(hosts.counts[slot, VICTIM]["listed"], MAX_LISTED)]
+    first, last = address_of(listed[0]), address_of(listed[-1])
+    return ipaddress.ip_network((first, first.max_prefixlen - (int(first) ^ int(last)).bit_length()), strict=False)
+
+
+def _open_ports(tables: Tables, slot: int) -> list[OpenPort]:
+    found = np.sort(
+        tables.counters.open_ports[slot, : tables.candidates[slot]["open_ports"]], order="port", kind="stable"
+    )
+    return [
+        OpenPort(str(address_of(one["address"])), int(one["port"]), protocol_name(one["protocol"])) for one in found
     ]
-    if candidate["peer_role"] == ATTACKER:
-        return peers, [Victim(flow.dest_ip, flows, packets)]
-    victims = [Victim(peer.ip, peer.flows, peer.packets) for peer in peers]
-    return [Source(flow.src_ip, flows, packets, bool(candidate["proven"]))], victims
 
 
 def _lead_flow(lead: Record) -> LeadFlow:
@@ -128,16 +225,14 @@ def _identifier(label: str, lead: Record) -> str:
     return hashlib.sha256(facts.encode()).hexdigest()[:12]
 
 
-def _origin(candidate: Record, top: np.ndarray, busiest: Source) -> Origin:
-    if busiest.handshake:
+def _origin(candidate: Record, sources: np.ndarray, proven: bool) -> Origin:
+    if proven:
         return "proven"
-    peers = top[: candidate["top_used"]]
     # Unrelated hosts that all send from one UDP port are servers that answer a forged request.
-    one_service = (peers["protocol"] == UDP).all() and len(set(peers["port"][:, ATTACKER]) - {0}) == 1
-    several_sources = candidate["peer_role"] == ATTACKER and len(peers) > 2
+    one_service = (sources["protocol"] == UDP).all() and len(set(sources["port"][:, ATTACKER]) - {0}) == 1
     return (
         "reflected"
-        if 2 * candidate["replies"] > candidate["flows"] or (several_sources and one_service)
+        if 2 * candidate["replies"] > candidate["flows"] or (len(sources) > 2 and one_service)
         else "unproven"
     )
 

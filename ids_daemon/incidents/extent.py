@@ -1,28 +1,38 @@
 """Working out which hosts and ports an incident touched, in a form that is small enough to store."""
 
+from ipaddress import IPv4Network, IPv6Network
 from itertools import chain
 
 import numpy as np
 
-from ids_daemon.addresses import AddressSet
-from ids_daemon.decode.records import ICMP, ICMP6, Record
-from ids_daemon.incidents.counters import MAX_PEERS
-from ids_daemon.incidents.flow_summary import ATTACKER
+from ids_daemon.addresses import AddressSet, address_of
+from ids_daemon.decode.records import ICMP, ICMP6
+from ids_daemon.incidents.candidates import Tables
+from ids_daemon.incidents.flow_summary import ATTACKER, VICTIM
+from ids_daemon.incidents.hosts import MAX_LISTED, HostTables
 from ids_daemon.incidents.incident import Extent
 from ids_daemon.model.site import MAX_PORT_RANGES
 
 _WIDE_GAP = 16  # Times the usual step from port to port. Ports drawn at random almost never leave such a gap.
 
 
-def extent_of(candidate: Record, peers: np.ndarray, port_bitmap: np.ndarray, attacker: str, victim: str) -> Extent:
-    """The attacker and victim are those of any one of the candidate's flows."""
-    peers = peers[: candidate["peers"]]
-    listed = AddressSet(peers, peers).texts() if candidate["peers"] <= MAX_PEERS else None
-    attackers, victims = (listed, [victim]) if candidate["peer_role"] == ATTACKER else ([attacker], listed)
-    protocols, ports = _set_bits(candidate["protocols"]).tolist(), _set_bits(port_bitmap)
+def extent_of(tables: Tables, slot: int, prefix: IPv4Network | IPv6Network | None) -> Extent:
+    """A prefix stands for victims that are too many to list."""
+    attackers, victims = (_listed(tables.counters.hosts, slot, role) for role in (ATTACKER, VICTIM))
+    protocols, ports = _set_bits(tables.candidates[slot]["protocols"]).tolist(), _set_bits(tables.counters.ports[slot])
     if icmp := {ICMP, ICMP6}.intersection(protocols):  # Its flows are matched as port 0.
         ports = np.union1d(ports[:0] if len(icmp) == len(protocols) else ports, [0])
+    if prefix and not victims:
+        victims = AddressSet.of([prefix]).texts()
     return Extent(attackers, victims, protocols, port_ranges(ports))
+
+
+def _listed(hosts: HostTables, slot: int, role: int) -> list[str] | None:
+    count = hosts.counts[slot, role]["listed"]
+    listed = hosts.listed[slot, role, :count]
+    if count == 1:
+        return [str(address_of(listed[0]))]
+    return AddressSet(listed, listed).texts() if count <= MAX_LISTED else None
 
 
 def joined(one: Extent, other: Extent) -> Extent:
@@ -53,7 +63,7 @@ def _joined_hosts(one: list[str] | None, other: list[str] | None) -> list[str] |
     if one is None or other is None:
         return None
     both = AddressSet.from_texts(one + other)
-    return both.texts() if len(both.ranges) <= MAX_PEERS else None
+    return both.texts() if len(both.ranges) <= MAX_LISTED else None
 
 
 def _set_bits(words: np.ndarray) -> np.ndarray:

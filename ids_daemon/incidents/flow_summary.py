@@ -1,14 +1,35 @@
 """A short record of each recent flow, so that an incident can also count the flows that led up to it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ids_daemon.decode.records import ICMP, ICMP6, ICMP_REQUEST, TCP, Record
-from ids_daemon.flows.update import SAW_SYN, established, failed, is_excused, is_proven
+from ids_daemon.decode.records import ARP_PROTOCOL, ICMP, ICMP6, ICMP_REQUEST, TCP, TO_GROUP, UDP, Record
+from ids_daemon.flows.clock import TICKS_PER_SECOND
+from ids_daemon.flows.logins import refused_logins
+from ids_daemon.flows.update import (
+    ARP_REQUEST,
+    EXPIRED,
+    FIRST,
+    LOGGED_IN,
+    SAW_SYN,
+    SAW_SYN_ACK,
+    WAS_SERVED,
+    failed,
+    is_one_way_stream,
+    is_proven,
+)
 from ids_daemon.jit import inlined
+from ids_daemon.lookup import in_ranges, mix
 
-RECENT_FLOWS = 16_384
 ATTACKER, VICTIM = 0, 1
-_BUSY_PACKETS = 32
+RING_SIZE = 16_384
+# Each kind has a ring of its own, so that neither a busy link nor outside scanners push out a home host's probes.
+RINGS = 3
+CONVERSATIONS, OUTSIDE_PROBES, HOME_PROBES = range(RINGS)
+_SCRATCH = RINGS * RING_SIZE
+_QUESTIONS = 4_096
+_ANSWER_TICKS, _MOST_ANSWER_PACKETS = 10 * TICKS_PER_SECOND, 16
 
 FLOW_SUMMARY = np.dtype(
     [
@@ -18,60 +39,131 @@ FLOW_SUMMARY = np.dtype(
         ("flow_id", "i8"),
         ("start", "i8"),  # These two are in the input's own time.
         ("last", "i8"),
-        ("tick", "i8"),
+        ("clock_offset", "i8"),
+        ("tick", "i8"),  # Of its latest update.
         ("packets", "i8"),  # Sent by the attacker, like the payload.
         ("payload", "i8"),
         ("handle", "i4"),
+        ("refusals", "u4"),  # Logins that failed.
+        ("slot", "i2"),  # Of the candidate that counted it last, or -1.
         ("vlan", "u2"),
         ("interface", "u2"),
-        ("protocol", "u1"),
+        ("protocol", "u2"),
         ("icmp_code", "u1"),
+        ("lanes", "u2"),  # A bit for each detector, once one of its candidates has counted it.
+        ("from_home", "?"),
         ("failed", "?"),
         ("proven", "?"),
         ("reply", "?"),  # It answers a request that the victim never made.
-        ("counted", "?"),  # Some candidate has counted it.
+        ("solicited", "?"),  # It answers, from another port, a request that the victim did make.
+        ("probe", "?"),  # It failed, or is a connection on which the attacker has sent no data.
+        ("accepted", "?"),  # The victim's port is open.
+        ("expired", "?"),  # A router answered, because it ran out of hops.
+        ("stream", "?"),  # It is one direction of a connection that was joined midway.
+        ("logged_in", "?"),
+        ("status_codes", "?"),  # The server answered its logins in plain text.
     ],
     align=True,
 )
+_QUESTION = np.dtype([("asker", "u8"), ("asked", "u8"), ("tick", "i8")])
+
+
+class RecentFlows(NamedTuple):
+    home: np.ndarray
+    summaries: np.ndarray
+    """The rings, one after another, and one more place as scratch space."""
+    written: np.ndarray
+    """By ring: how many flows it has been given."""
+    places: np.ndarray
+    """By flow handle: where its summary is, unless a newer flow has taken that place."""
+    questions: np.ndarray
+    """The latest unanswered UDP flows, by the hash of their source address and port."""
+
+    def clear(self) -> None:
+        self.written.fill(0)
+        self.questions.fill(0)
+
+
+def new_recent_flows(home: np.ndarray, flow_capacity: int) -> RecentFlows:
+    summaries, written = np.zeros(_SCRATCH + 1, FLOW_SUMMARY), np.zeros(RINGS, np.int64)
+    return RecentFlows(home, summaries, written, np.zeros(flow_capacity, np.int32), np.zeros(_QUESTIONS, _QUESTION))
 
 
 @inlined
-def summarise(update: Record, summary: Record) -> None:
-    originator, offset = update["originator"], update["clock_offset"]
+def remember(recent: RecentFlows, update: Record) -> Record:
+    """Bring the flow's summary up to date, and return it."""
+    originator, place = update["originator"], recent.places[update["handle"]]
+    is_probe = failed(update) or (update["protocol"] == TCP and not update["payload"][originator])
+    if update["event"] & FIRST or recent.summaries[place]["flow_id"] != update["flow_id"]:
+        from_home, place = in_ranges(recent.home, update["address"][originator]), _SCRATCH
+        if not update["state"] & ARP_REQUEST:
+            ring = ring_of(is_probe, from_home)
+            place = recent.places[update["handle"]] = ring * RING_SIZE + recent.written[ring] % RING_SIZE
+            recent.written[ring] += 1
+        _begin_summary(update, recent.summaries[place])
+        recent.summaries[place]["from_home"] = from_home
+        recent.summaries[place]["solicited"] = update["protocol"] == UDP and _answers_a_question(recent, update)
+    summary = recent.summaries[place]
+    summary["probe"] = is_probe
+    _update_summary(update, summary)
+    return summary
+
+
+@inlined
+def ring_of(probe: bool, from_home: bool) -> int:
+    return CONVERSATIONS if not probe else HOME_PROBES if from_home else OUTSIDE_PROBES
+
+
+@inlined
+def _begin_summary(update: Record, summary: Record) -> None:
     for role in (ATTACKER, VICTIM):
-        side = originator ^ role
+        side = update["originator"] ^ role
         summary["port"][role] = update["port"][side]
         for half in range(2):
             summary["address"][role, half] = update["address"][side, half]
-    summary["counted"] = summary["counted"] and summary["flow_id"] == update["flow_id"]
     summary["zone"], summary["flow_id"], summary["handle"] = update["zone"], update["flow_id"], update["handle"]
-    summary["start"], summary["last"], summary["tick"] = (
-        update["start"] + offset,
-        update["last"] + offset,
-        update["tick"],
-    )
-    summary["packets"], summary["payload"] = update["packets"][originator], update["payload"][originator]
-    summary["vlan"], summary["interface"] = update["vlan"], update["interface"]
-    summary["protocol"], summary["icmp_code"] = update["protocol"], update["icmp_code"]
-    summary["failed"], summary["proven"] = failed(update), is_proven(update) and originator == update["client"]
-    if update["protocol"] in (ICMP, ICMP6):
-        summary["reply"] = not update["traits"] & ICMP_REQUEST
-    else:
-        summary["reply"] = update["protocol"] == TCP and originator != update["client"]
+    summary["vlan"], summary["interface"], summary["slot"] = update["vlan"], update["interface"], -1
+    summary["protocol"] = ARP_PROTOCOL if update["state"] & ARP_REQUEST else update["protocol"]
+    summary["icmp_code"], summary["clock_offset"], summary["lanes"] = update["icmp_code"], update["clock_offset"], 0
 
 
 @inlined
-def shows_activity(update: Record) -> bool:
-    """Whether the flow shows its originator doing anything. If not, a finding on it is ignored.
+def _update_summary(update: Record, summary: Record) -> None:
+    originator, state, protocol = update["originator"], update["state"], update["protocol"]
+    as_client = originator == update["client"]
+    summary["start"] = update["start"] + update["clock_offset"]
+    summary["last"], summary["tick"] = update["last"] + update["clock_offset"], update["tick"]
+    summary["packets"], summary["payload"] = update["packets"][originator], update["payload"][originator]
+    summary["failed"] = failed(update) and not state & ARP_REQUEST
+    summary["proven"] = is_proven(update) and as_client
+    summary["expired"], summary["stream"] = state & EXPIRED != 0, is_one_way_stream(update)
+    summary["refusals"], summary["status_codes"] = refused_logins(update), update["refusals"] > 0
+    summary["logged_in"] = state & (LOGGED_IN | WAS_SERVED) != 0
+    # One question does not excuse a flood.
+    summary["solicited"] &= update["packets"][0] <= _MOST_ANSWER_PACKETS + 2 * update["packets"][1]
+    if protocol == TCP:
+        summary["reply"] = not as_client
+        summary["accepted"] = as_client and state & (SAW_SYN | SAW_SYN_ACK) == SAW_SYN | SAW_SYN_ACK
+    else:
+        summary["reply"] = protocol in (ICMP, ICMP6) and not update["traits"] & ICMP_REQUEST
+        summary["accepted"] = protocol == UDP and not failed(update)
 
-    It does not if only the other direction is in view, if the connection only idles and its start was not seen, or if
-    the flow is excused.
-    """
-    originator = update["originator"]
-    keeps_alive = update["largest"][originator] <= 1 or update["payload"][1 - originator] > 0
-    joined_late = established(update) and not update["state"] & SAW_SYN
-    idles = joined_late and keeps_alive and update["new_packets"][originator] < _BUSY_PACKETS
-    return update["packets"][originator] > 0 and not idles and not is_excused(update)
+
+@inlined
+def _answers_a_question(recent: RecentFlows, update: Record) -> bool:
+    """TFTP answers from a new port, and a question to a group is answered by its members. Notes the flow's own."""
+    ends, ports = update["address"], update["port"]
+    source, destination = mix(ends[0, 0], ends[0, 1]), mix(ends[1, 0], ends[1, 1])
+    asker = mix(destination, ports[1])
+    question = recent.questions[asker % np.uint64(_QUESTIONS)]
+    fresh = question["asker"] == asker and update["tick"] - question["tick"] <= _ANSWER_TICKS
+    answers = fresh and (question["asked"] == source or not question["asked"])
+    if not (answers or update["packets"][1]):
+        asker = mix(source, ports[0])
+        question = recent.questions[asker % np.uint64(_QUESTIONS)]
+        question["asker"], question["tick"] = asker, update["tick"]
+        question["asked"] = np.uint64(0) if update["traits"] & TO_GROUP else destination
+    return answers
 
 
 @inlined

@@ -9,8 +9,9 @@ from ids_daemon.decode.records import ICMP, ICMP6, SECOND, protocol_name
 from ids_daemon.model.site import Direction, Unusual
 from ids_daemon.text import counted, duration
 
-Status = Literal["opened", "updated", "closed"]
+Status = Literal["opened", "escalated", "updated", "closed"]
 Origin = Literal["proven", "unproven", "reflected"]
+Outcome = Literal["succeeded", "failed", "unknown"]
 
 
 class Source(Struct, frozen=True):
@@ -25,6 +26,12 @@ class Victim(Struct, frozen=True):
     ip: str
     flows: int
     packets: int
+
+
+class OpenPort(Struct, frozen=True):
+    ip: str
+    port: int
+    proto: str
 
 
 class LeadFlow(Struct, frozen=True):
@@ -59,6 +66,10 @@ class Incident(Struct, frozen=True, kw_only=True):
     """When this was reported."""
     start: int
     last: int
+    seconds: float | None = None
+    """How long it has lasted, which a step of the clock does not change."""
+    alert_number: int = 1
+    """That of its latest alert."""
     label: str
     renamed_from: str | None = None
     """The class that the model gave it, if a verdict changed that."""
@@ -67,6 +78,9 @@ class Incident(Struct, frozen=True, kw_only=True):
     severity: int
     """From 1, the highest, to 4."""
     confidence: float
+    doubt: str | None = None
+    """An innocent explanation, for which the severity was lowered."""
+    outcome: Outcome | None = None
     direction: Direction
     origin: Origin
     explanation: str
@@ -85,16 +99,23 @@ class Incident(Struct, frozen=True, kw_only=True):
     victims: int
     top_sources: list[Source]
     top_victims: list[Victim]
+    prefix: str | None = None
+    """The network over which a flood is spread."""
+    open_ports: list[OpenPort] | None = None
     extent: Extent | None = None
     unusual: list[Unusual] = []
     latest_row: dict[str, float] = {}
     """The features of the latest flagged flow, and below the highest of each over all of them. Zeros are left out."""
     peak_row: dict[str, float] = {}
 
+    @property
+    def is_alert(self) -> bool:
+        return self.status in ("opened", "escalated")
+
 
 def explain(template: str, incident: Incident) -> str:
     """Fill a class's explanation. The keys below are its placeholders."""
-    seconds = max(incident.last - incident.start, 0) / SECOND
+    seconds = max(incident.last - incident.start, 0) / SECOND if incident.seconds is None else incident.seconds
     failed = incident.failed_flows * 100 // incident.flows
     phrases = {
         "flows": counted(incident.flows, "flow"),
@@ -103,19 +124,30 @@ def explain(template: str, incident: Incident) -> str:
         "sources": _several(incident.sources, "source"),
         "victims": _several(incident.victims, "host"),
         "ports": _ports(incident),
+        "prefix": incident.prefix,
         "duration": duration(seconds),
         "rate": f"{incident.packets / max(seconds, 0.001):,.0f} packets/s",
         "size": counted(incident.payload_bytes // incident.flows, "byte"),
         "failed": f"{failed}% unanswered or aborted" if failed else "all answered",
         "unusual": ", ".join(map(_unusual, incident.unusual)) or "unlike the learned traffic",
     }
-    return Template(template).safe_substitute(phrases)
+    endings = [_found_open(incident.open_ports or []), _ENDINGS.get(incident.outcome), incident.doubt]
+    return "; ".join(filter(None, [Template(template).safe_substitute(phrases), *endings]))
+
+
+_ENDINGS: dict[Outcome | None, str] = {"succeeded": "a login succeeded", "failed": "every login failed"}
+_SHOWN_PORTS = 8
+
+
+def _found_open(found: list[OpenPort]) -> str:
+    ports = [str(port) for port in dict.fromkeys(one.port for one in found)]
+    return f"found open: {', '.join(ports[:_SHOWN_PORTS])}{' and more' * (len(ports) > _SHOWN_PORTS)}" if ports else ""
 
 
 def _unusual(value: Unusual) -> str:
     if value.normal_up_to is None:
         return f"port {value.value} was never served here before"
-    return f"{value.feature} is {value.value:,} (normal: up to {value.normal_up_to:,})"
+    return f"{value.feature} is {value.value:,}{value.unit and ' '}{value.unit} (normal: up to {value.normal_up_to:,})"
 
 
 def _several(number: int, noun: str) -> str:

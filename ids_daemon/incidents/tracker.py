@@ -1,34 +1,64 @@
-"""Findings in, reports of incidents out. This is the only place where incidents open and close."""
+"""Findings in, reports of incidents out. This is the only place where incidents open, escalate and close."""
+
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.detectors.base import NO_FINDINGS
 from ids_daemon.detectors.registry import DetectorSet
 from ids_daemon.features.extractor import Rows
+from ids_daemon.flows.clock import NEVER, TICKS_PER_SECOND
 from ids_daemon.flows.update import FLOW_UPDATE
-from ids_daemon.incidents.candidates import EVICTED, UPDATED, new_tables, rules_for
+from ids_daemon.incidents.candidates import (
+    CLOSED,
+    EVICTED,
+    EVIDENCE_FACTORS,
+    NOMINATED,
+    OPENED,
+    UPDATED,
+    new_tables,
+    rules_for,
+)
 from ids_daemon.incidents.describe import Describer
+from ids_daemon.incidents.escalation import AlertHistory
+from ids_daemon.incidents.facts import Facts
 from ids_daemon.incidents.incident import Incident
-from ids_daemon.incidents.lifecycle import advance
+from ids_daemon.incidents.lifecycle import admit, advance, prepare
+from ids_daemon.incidents.screening import screening_columns
+from ids_daemon.incidents.second_stage import SURE, Action, Judgement, judge
 from ids_daemon.inventory.inventory import Inventory
+from ids_daemon.model.manifest import BRUTE_FORCE, HIGH
+from ids_daemon.model.site import AT_HOME
 
 _NO_ROWS = Rows(np.empty((0, 0), np.float32), np.empty(0, FLOW_UPDATE), np.empty(0, np.int64))
 _NO_END = -1
+# While there is doubt, a candidate is judged again after this time, or when its findings have grown by this factor.
+_REVIEW_TICKS, _REVIEW_GROWTH = 5 * TICKS_PER_SECOND, 1.25
+
+
+@dataclass
+class _Open:
+    report: Incident
+    """The latest."""
+    alerts: AlertHistory = field(default_factory=AlertHistory)
 
 
 class IncidentTracker:
-    def __init__(self, detectors: DetectorSet, inventory: Inventory, flow_capacity: int) -> None:
-        self._tables = new_tables(rules_for(detectors), flow_capacity, len(detectors.setup.features))
-        self._inventory, self._describer = inventory, Describer(detectors, inventory)
-        self._class_groupings = [(spec.name, spec.grouping) for spec in detectors.classes]
-        self._open: dict[int, Incident] = {}
-        """By the candidate's serial: the latest report."""
+    def __init__(self, detectors: DetectorSet, inventory: Inventory, home: AddressSet, flow_capacity: int) -> None:
+        self._setup, self._classes, self._inventory = detectors.setup, detectors.classes, inventory
+        self._columns = {name: place for place, name in enumerate(self._setup.column_names)}
+        rules = rules_for(detectors, screening_columns(self._setup.column_names, self._setup.has_second_stage))
+        self._tables = new_tables(rules, home, flow_capacity, len(self._columns))
+        self._describer = Describer(detectors, inventory)
+        self._open: dict[int, _Open] = {}
+        """By the candidate's serial."""
         self._described: dict[int, int] = {}
         """By serial: how many findings an open incident had when it was last described, the longest ago first."""
 
     @property
     def open_incidents(self) -> list[Incident]:
-        return list(self._open.values())
+        return [known.report for known in self._open.values()]
 
     @property
     def evictions(self) -> dict[str, int]:
@@ -44,7 +74,8 @@ class IncidentTracker:
         incidents = self._advance(_NO_ROWS, NO_FINDINGS, 0, time)
         self._tables.state[0]["tick"] = 0
         self._tables.buckets.fill(0)
-        self._tables.summaries["tick"] = 0
+        self._tables.candidates["evidence"] = 0
+        self._tables.recent.clear()
         return incidents
 
     def progress(self, most: int) -> list[Incident]:
@@ -60,7 +91,7 @@ class IncidentTracker:
             del self._described[serial]
             slot, self._described[serial] = now[serial]
             time = tables.candidates[slot]["latest"]["time"]
-            incidents.append(self._describer.describe(tables, slot, UPDATED, time, self._open[serial]))
+            incidents.append(self._describer.progress(tables, slot, "updated", time, self._open[serial].report))
         return incidents
 
     def count_on_from(self, earlier: "IncidentTracker") -> None:
@@ -69,25 +100,98 @@ class IncidentTracker:
     def take_over(self, earlier: "IncidentTracker", time: int) -> list[Incident]:
         """Go on with another tracker's incidents. If the classes differ, those close and are returned."""
         self.count_on_from(earlier)
-        if earlier._class_groupings != self._class_groupings:
+        groupings = [[(spec.name, spec.grouping) for spec in tracker._classes] for tracker in (self, earlier)]
+        if groupings[0] != groupings[1]:
             return earlier.finish(time)
-        self._tables = earlier._tables._replace(rules=self._tables.rules)
+        recent = earlier._tables.recent._replace(home=self._tables.recent.home)
+        self._tables = earlier._tables._replace(rules=self._tables.rules, recent=recent)
         self._open, self._described = earlier._open, earlier._described
         return []
 
+    def rehearse(self) -> None:
+        """Run the kernels that only an incident needs. The tracker is of no use afterwards."""
+        prepare(self._tables, 0)
+        admit(self._tables, 0, HIGH)
+
     def _advance(self, rows: Rows, findings: np.ndarray, tick: int, end: int) -> list[Incident]:
-        tables, incidents, done = self._tables, [], False
+        tables, done = self._tables, False
+        incidents: list[Incident] = []
         while not done:
             done = advance(tables, rows, findings, tick, end)
-            incidents += [self._report(*report) for report in tables.reports[: tables.state[0]["reports"]].tolist()]
+            reports = tables.reports[: tables.state[0]["reports"]].tolist()
+            # Of candidates that describe one attack, the most active is judged first, and then explains the others.
+            reports.sort(key=lambda report: -tables.candidates[report[0]]["activity"] if report[1] == NOMINATED else 0)
+            incidents += filter(None, (self._handle(*report) for report in reports))
         return incidents
 
-    def _report(self, slot: int, status: int, time: int, tick: int) -> Incident:
+    def _handle(self, slot: int, status: int, time: int, tick: int) -> Incident | None:
         self._inventory.advance(tick)
+        serial = int(self._tables.candidates[slot]["serial"])
+        if status == NOMINATED:
+            return self._consider(slot, time, tick)
+        if status == OPENED:
+            return self._alert(slot, tick, self._describer.alert(self._tables, slot, time, None, None))
+        if status == CLOSED:
+            self._described.pop(serial)
+            return self._describer.progress(self._tables, slot, "closed", time, self._open.pop(serial).report)
+        return self._review(slot, time, tick, self._open[serial], status == UPDATED)
+
+    def _consider(self, slot: int, time: int, tick: int) -> Incident | None:
+        tables, candidate = self._tables, self._tables.candidates[slot]
+        if not prepare(tables, slot):
+            return None
+        judgement = self._judge(slot)
+        if judgement.action is Action.DISMISS:
+            candidate["evidence"] = 0  # Its next finding begins a new candidate.
+        elif judgement.action is Action.RAISE and self._classes[candidate["label"]].hold_seconds:
+            admit(tables, slot, int(candidate["severity"]))
+        elif judgement.action is Action.RAISE:
+            return self._alert(slot, tick, self._describer.alert(tables, slot, time, judgement.doubt, None))
+        return None
+
+    def _review(self, slot: int, time: int, tick: int, known: _Open, update_is_due: bool) -> Incident | None:
+        tables, earlier, candidate = self._tables, known.report, self._tables.candidates[slot]
+        spec = self._classes[candidate["label"]]
+        judgement = self._judge(slot) if earlier.doubt else self._schedule(slot, SURE)
+        doubt = judgement.doubt if judgement.action is Action.RAISE else earlier.doubt
+        victim = known.alerts.new_victim(tables, slot) if spec.grouping == "source" else None
+        news = spec.name == BRUTE_FORCE and candidate["logins"] and earlier.outcome != "succeeded"
+        if not (update_is_due or news or victim is not None or bool(doubt) != bool(earlier.doubt)):
+            return None
+        alert = self._describer.alert(tables, slot, time, doubt, earlier, victim)
+        rises = alert.severity < earlier.severity
+        if rises or victim is not None:
+            worst = HIGH if spec.name == BRUTE_FORCE else spec.severity_from(AT_HOME[alert.direction][0])
+            if known.alerts.allows(tick, rises, alert.severity <= worst):
+                return self._alert(slot, tick, alert)
+            candidate["review_tick"] = tick + _REVIEW_TICKS
+        report = self._describer.progress(tables, slot, "updated", time, earlier)
+        return self._keep(slot, report) if update_is_due or report.outcome != earlier.outcome else None
+
+    def _judge(self, slot: int) -> Judgement:
+        if not self._setup.has_second_stage:
+            return self._schedule(slot, SURE)
+        name = self._classes[self._tables.candidates[slot]["label"]].name
+        facts = Facts(
+            self._tables, slot, self._columns, self._inventory, EVIDENCE_FACTORS[self._setup.sensitivity(name)]
+        )
+        return self._schedule(slot, judge(name, facts))
+
+    def _schedule(self, slot: int, judgement: Judgement) -> Judgement:
+        candidate, settled = self._tables.candidates[slot], judgement == SURE
+        candidate["review_tick"] = NEVER if settled else candidate["last_tick"] + _REVIEW_TICKS
+        growth = 1 if judgement.action is Action.WAIT else _REVIEW_GROWTH
+        candidate["review_findings"] = NEVER if settled else int(candidate["findings"] * growth) + 1
+        return judgement
+
+    def _alert(self, slot: int, tick: int, alert: Incident) -> Incident:
+        admit(self._tables, slot, alert.severity)
+        self._open.setdefault(int(self._tables.candidates[slot]["serial"]), _Open(alert)).alerts.add(alert, tick)
+        return self._keep(slot, alert)
+
+    def _keep(self, slot: int, report: Incident) -> Incident:
         candidate = self._tables.candidates[slot]
         serial = int(candidate["serial"])
-        incident = self._describer.describe(self._tables, slot, status, time, self._open.pop(serial, None))
         self._described.pop(serial, None)
-        if incident.status != "closed":
-            self._open[serial], self._described[serial] = incident, int(candidate["findings"])
-        return incident
+        self._open[serial].report, self._described[serial] = report, int(candidate["findings"])
+        return report

@@ -15,8 +15,10 @@ from ids_daemon.inventory.naming import IDENTITY, identify_one, mac_text, spell_
 from ids_daemon.inventory.records import (
     DESTINATION,
     DEVICE,
+    DEVICE_KEY,
     FLOW_FACTS,
     HOST,
+    HOST_KEY,
     MOST_PREFIXES,
     NO_ADDRESS,
     PREFIX,
@@ -210,6 +212,14 @@ class Inventory:
             for address, mac in zip(addresses, identities["mac"].tolist(), strict=True)
         )
         return [Name(name or text, bool(name)) for name, text in zip(given, texts, strict=True)]
+
+    def is_router(self, address: np.ndarray, zone: int) -> bool:
+        """Whether the host's MAC also sends for other addresses."""
+        if (place := _places(self.tables.hosts, HOST_KEY, zone, address)[0]) < 0:
+            return False
+        mac = self.tables.host_details[place]["mac"]
+        place = _places(self.tables.devices, DEVICE_KEY, zone, NO_ADDRESS, number=mac)[0]
+        return bool(place >= 0 and self.tables.device_details[place]["shared"])
 
     def destination_name(self, key: int) -> str:
         """Empty if the destination is an address, or its name has not been seen since the start or is forgotten."""

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 NORMAL = "normal"
-LOWEST_SEVERITY = 4
+SCAN, FLOOD, SLOW_DOS, BRUTE_FORCE = "scan", "flood", "slow-dos", "brute-force"
+HIGH, MEDIUM, LOW, LOWEST_SEVERITY = range(1, 5)
 
 Severity = Annotated[int, Meta(ge=1, le=LOWEST_SEVERITY)]
 Seconds = Annotated[float, Meta(ge=1, le=86_400)]
@@ -15,7 +16,8 @@ class ClassSpec(Struct, frozen=True, forbid_unknown_fields=True):
     """How the flagged flows of one class become an incident."""
 
     name: Annotated[str, Meta(min_length=1, max_length=200)]
-    grouping: Literal["source", "victim", "pair"] = "pair"
+    grouping: Literal["source", "victim", "pair", "prefix"] = "pair"
+    """What one incident is about. A prefix is the victims' /16, or /48 in IPv6."""
     evidence: Annotated[float, Meta(ge=1, le=1e9)] = 10
     """How many flagged flows open an incident."""
     least_score: Annotated[float, Meta(ge=0, le=1)] = 0
@@ -50,7 +52,7 @@ _KNOWN = {
     spec.name: spec
     for spec in (
         ClassSpec(
-            "scan",
+            SCAN,
             grouping="source",
             evidence=4,
             memory_seconds=300,
@@ -62,7 +64,7 @@ _KNOWN = {
             explanation="$ports of $victims in $duration, $failed",
         ),
         ClassSpec(
-            "flood",
+            FLOOD,
             grouping="victim",
             evidence=45,
             packet_weight=0.15,
@@ -75,7 +77,7 @@ _KNOWN = {
             explanation="$packets in $flows from $sources to $ports in $duration ($rate), $failed",
         ),
         ClassSpec(
-            "slow-dos",
+            SLOW_DOS,
             grouping="victim",
             evidence=20,
             least_score=0.8,  # A pool of connections that only answer heartbeats comes close to this class.
@@ -88,7 +90,7 @@ _KNOWN = {
             explanation="$connections to $ports held open for $duration, $size sent on each",
         ),
         ClassSpec(
-            "brute-force",
+            BRUTE_FORCE,
             grouping="source",
             evidence=3,
             memory_seconds=300,
@@ -139,6 +141,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     columns: list[str]
     classes: Annotated[list[ClassSpec], Meta(min_length=2, max_length=MAX_CLASSES)]
     """The first is always NORMAL."""
+    second_stage: Literal["rules"] | None = None
+    """What judges its candidates. Without one, evidence alone opens an incident."""
     training_data: TrainingData = TrainingData()
     settings: dict[str, Any] = {}
     seed: int = 0

@@ -171,3 +171,4 @@ class Unusual(Struct, frozen=True):
     feature: str
     value: int
     normal_up_to: int | None
+    unit: str = ""

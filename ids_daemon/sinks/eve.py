@@ -9,18 +9,18 @@ from typing import Any
 
 import msgspec
 
-from ids_daemon.decode.records import ICMP, ICMP6, ICMP_PARTNERS, SCTP, TCP, UDP, protocol_name
+from ids_daemon.decode.records import ARP_PROTOCOL, ICMP, ICMP6, ICMP_PARTNERS, SCTP, TCP, UDP, protocol_name
 from ids_daemon.incidents.incident import Incident, LeadFlow
 from ids_daemon.store.notice import Notice
 from ids_daemon.text import moment
 
 _LOCAL_SIGNATURES = 1_000_000  # Where the range of signature ids for local rules begins.
 _DETAILS = (
-    *("status", "explanation", "severity", "confidence", "direction", "origin", "attack_id", "model"),
+    *("status", "alert_number", "explanation", "severity", "confidence", "direction", "origin", "attack_id", "model"),
     *("flows", "packets", "payload_bytes", "failed_flows", "handshakes", "ports"),
     *("sources", "victims", "top_sources", "top_victims", "unusual"),
 )
-_WHERE_KNOWN = ("src_name", "dest_name", "src_mac")
+_WHERE_KNOWN = ("src_name", "dest_name", "src_mac", "prefix", "open_ports", "outcome", "doubt")
 
 
 def timestamp(microseconds: int) -> str:
@@ -31,7 +31,7 @@ def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]
     """`origin` says where it was seen: `host`, and `in_iface` or `pcap_filename`."""
     return {
         "timestamp": timestamp(incident.time),
-        "event_type": "alert" if incident.status == "opened" else "incident",
+        "event_type": "alert" if incident.is_alert else "incident",
         **origin,
         **flow_fields(incident.flow),
         "alert": {
@@ -56,14 +56,14 @@ def incident_event(incident: Incident, origin: dict[str, str]) -> dict[str, Any]
 
 
 def flow_fields(flow: LeadFlow) -> dict[str, Any]:
-    community = community_id(flow)
+    community = None if flow.protocol == ARP_PROTOCOL else community_id(flow)
     digest = hashlib.sha256(f"{community} {flow.start}".encode()).digest()
     fields: dict[str, Any] = {
         "flow_id": int.from_bytes(digest[:6]),  # Small enough for JavaScript's numbers.
         "src_ip": flow.src_ip,
         "dest_ip": flow.dest_ip,
         "proto": protocol_name(flow.protocol),
-        "community_id": community,
+        **({"community_id": community} if community else {}),
     }
     if flow.protocol in (TCP, UDP, SCTP):
         fields |= {"src_port": flow.src_port, "dest_port": flow.dest_port}

@@ -138,7 +138,7 @@ class IncidentStore:
             query.limit,
         )
         return [
-            Alert(name, number, raised, severity, report and self._notice(name, origin, report, number))
+            Alert(name, number, raised, severity, report and self._notice(name, origin, report))
             for name, number, raised, severity, origin, report in rows
         ]
 
@@ -148,7 +148,7 @@ class IncidentStore:
 
     def undelivered(self, sink: str) -> list[Notice]:
         """The alerts that the sink is owed, as they were raised."""
-        owed = "alerts.incident_id, origin, report, number FROM undelivered JOIN alerts"
+        owed = "alerts.incident_id, origin, report FROM undelivered JOIN alerts"
         same_alert = "(alerts.incident_id, number) = (undelivered.incident_id, alert_number)"
         return self._notices(self._select(owed, {same_alert: [], "sink = ?": [sink], "report NOTNULL": []}, "position"))
 
@@ -215,10 +215,10 @@ class IncidentStore:
     def _notices(self, rows: Iterable[Any]) -> list[Notice]:
         return [notice for row in rows if (notice := self._notice(*row))]
 
-    def _notice(self, name: str, origin: bytes, report: bytes, alert_number: int = 1) -> Notice | None:
+    def _notice(self, name: str, origin: bytes, report: bytes) -> Notice | None:
         try:
             incident = msgspec.json.decode(report, type=Incident)
-            return Notice(incident, msgspec.json.decode(origin), alert_number=alert_number)
+            return Notice(incident, msgspec.json.decode(origin))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:  # One row is no reason to give up the others.
             log.warning("cannot read the incident %s in %s (%s), so it is left out", name, self.path, error)
             return None
@@ -293,7 +293,7 @@ def _record(db: sqlite3.Connection, notice: Notice) -> None:
     db.executemany(f"DELETE FROM hosts WHERE (incident, address, role) = ({key}, ?, ?)", stored - named)
     db.executemany(f"INSERT INTO hosts VALUES ({key}, ?, ?)", named - stored)
     if notice.is_alert:
-        alert = incident.incident_id, notice.alert_number
+        alert = incident.incident_id, incident.alert_number
         raised = *alert, incident.time, incident.severity, origin, report
         db.execute("REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?)", raised)
         owed = [(sink, *alert) for sink in notice.owed_to]

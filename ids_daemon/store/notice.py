@@ -22,14 +22,12 @@ class Notice:
     """The sinks that must get it even if the daemon is killed first."""
     interrupted: bool = False
     """The incident is closed only because the daemon stopped."""
-    alert_number: int = 1
-    """Which of its incident's alerts it is, if it is one."""
     stored: threading.Event = field(default_factory=threading.Event)
     _made: float = field(default_factory=time.monotonic)
 
     @property
     def is_alert(self) -> bool:
-        return self.incident.status == "opened"
+        return self.incident.is_alert
 
     def wait_for_store(self) -> None:
         """Whoever sees an alert should find it in the store, but a store that fails must not hold alerts back."""

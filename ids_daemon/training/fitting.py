@@ -83,13 +83,19 @@ def fit_method(
 ) -> tuple[Any, Model]:
     """The fitted estimator and its model."""
     _require_learnable(dataset)
-    if method == DEFAULT_METHOD and dataset.feature_set == "sensor":
+    for_the_sensor = method == DEFAULT_METHOD and dataset.feature_set == "sensor"
+    if for_the_sensor:
         settings = {**SENSOR_SETTINGS, **(settings or {})}
     chosen = method_settings(method, settings)
     estimator, model = _trainer(method)(dataset, chosen, seed)
     summary = f"{method} trained on {counted(len(dataset), 'row')} of {dataset.feature_set} features."
     return estimator, model.with_manifest(
-        name=name or method, method=method, settings=msgspec.to_builtins(chosen), seed=seed, card=Card(summary)
+        name=name or method,
+        method=method,
+        settings=msgspec.to_builtins(chosen),
+        seed=seed,
+        card=Card(summary),
+        second_stage="rules" if for_the_sensor else None,
     )
 
 

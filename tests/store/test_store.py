@@ -89,8 +89,8 @@ def test_an_alert_waits_as_it_was_raised_until_it_is_delivered(store):
 
 
 def test_each_alert_of_an_incident_is_owed_on_its_own_and_outlives_it_until_delivered(store):
-    first, second = notice(severity=3), notice(severity=1, time=START + 9 * SECOND)
-    first.owed_to, second.owed_to, second.alert_number = ["eve"], ["eve", "webhook"], 2
+    first, second = notice(severity=3), notice(severity=1, time=START + 9 * SECOND, status="escalated", alert_number=2)
+    first.owed_to, second.owed_to = ["eve"], ["eve", "webhook"]
     name = first.incident.incident_id
     write(store, first, second, notice(status="closed", severity=4), Delivered("eve", name, 1))
     assert [(alert.number, alert.severity, alert.notice.incident) for alert in store.alerts(Query())] == [
@@ -99,7 +99,7 @@ def test_each_alert_of_an_incident_is_owed_on_its_own_and_outlives_it_until_deli
     ]
     write(store, notice(2, status="closed"), Delivered("eve", name, 2), max_incidents=1)
     assert found(store) == [2] and not store.undelivered("eve")
-    assert [(each.alert_number, each.incident) for each in store.undelivered("webhook")] == [(2, second.incident)]
+    assert [each.incident for each in store.undelivered("webhook")] == [second.incident]
     write(store, Delivered("webhook", name, 2))
     counts = [store.database.rows(f"SELECT count(*) FROM {table}")[0][0] for table in ("alerts", "reports", "hosts")]
     assert counts == [0, 1, 2]
