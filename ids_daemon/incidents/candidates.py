@@ -63,6 +63,7 @@ CANDIDATE = np.dtype(
         ("tick_samples", "i8"),
         ("review_tick", "i8"),  # It is judged again from this tick, or from this many findings, on.
         ("review_findings", "i8"),
+        ("forget_tick", "i8"),  # If it is not 0, a finding after this tick begins a new candidate.
         ("next_update", "i8"),  # The tick from which an open incident reports its progress again.
         ("update_wait", "i8"),
         ("held_until", "i8"),  # The tick at which an incident of last resort is announced, or 0.

@@ -64,7 +64,8 @@ def add_finding(tables: Tables, finding: Record, update: Record, summary: Record
     elif tick > candidate["last_tick"]:
         candidate["evidence"], candidate["activity"] = _evidence_at(tables, slot, tick), activity_at(candidate, tick)
         candidate["tick_samples"] = 0
-    if not found or (not candidate["open"] and candidate["evidence"] < _NEGLIGIBLE_EVIDENCE):
+    lapsed = candidate["evidence"] < _NEGLIGIBLE_EVIDENCE or 0 < candidate["forget_tick"] < tick
+    if not found or (lapsed and not candidate["open"]):
         _begin_candidate(tables, slot, finding["label"], summary)
         candidate["severity"], candidate["first_change"] = severity, update["time"] - update["interval"]
     elif not candidate["open"]:

@@ -21,6 +21,8 @@ class Action(Enum):
     RAISE = auto()
     WAIT = auto()
     """Go on gathering, and judge again."""
+    WAIT_BRIEFLY = auto()
+    """The same, but forget it as soon as it pauses."""
     DISMISS = auto()
     """Forget its flows, so that they become no part of a later attack."""
 
@@ -110,7 +112,7 @@ def all_open(facts: Facts) -> Judgement | None:
     if not _most(facts.sample["accepted"], 1) or facts.counts["open_ports"] < min(facts.flows, _MANY_HOSTS) / 2:
         return None
     if facts.flows < _MANY_HOSTS:
-        return WAIT
+        return Judgement(Action.WAIT_BRIEFLY)
     return _doubt("every port was open, as in a health check")
 
 

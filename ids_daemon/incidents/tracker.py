@@ -180,7 +180,8 @@ class IncidentTracker:
     def _schedule(self, slot: int, judgement: Judgement) -> Judgement:
         candidate, settled = self._tables.candidates[slot], judgement == SURE
         candidate["review_tick"] = NEVER if settled else candidate["last_tick"] + _REVIEW_TICKS
-        growth = 1 if judgement.action is Action.WAIT else _REVIEW_GROWTH
+        candidate["forget_tick"] = candidate["review_tick"] * (judgement.action is Action.WAIT_BRIEFLY)
+        growth = _REVIEW_GROWTH if judgement.action is Action.RAISE else 1
         candidate["review_findings"] = NEVER if settled else int(candidate["findings"] * growth) + 1
         return judgement
 
