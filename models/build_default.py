@@ -30,12 +30,12 @@ _CARD_FIGURES = ("attacks", "found", "named_rightly", "most_alerts_per_capture",
 
 def card(sources: list[str]) -> Card:
     return Card(
-        summary="Scans, floods, slow denial of service and password guessing, from headers alone, on any network.",
+        summary="Scans, floods, slow denial of service and password guessing, on any network.",
         credit="Generated traffic and lab recordings of this project, and public captures from these GitHub "
         f"repositories, whose benign labels are partly model-labelled: {', '.join(sources)}.",
-        cannot_see="Anything in the payload; scans of fewer than about 15 ports or hosts, or slower than a probe a "
-        "minute; ARP; fewer than about 8 login attempts; slow guessing over HTTP; a botnet whose members each behave "
-        "like a visitor.",
+        cannot_see="Exploits and malware; scans of fewer than about 15 ports or hosts, or slower than a probe a "
+        "minute; fewer than about 8 login attempts; slow guessing at a web form or inside TLS; a botnet whose members "
+        "each behave like a visitor.",
     )
 
 
