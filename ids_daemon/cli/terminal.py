@@ -23,6 +23,7 @@ from ids_daemon.text import counted, moment, printable, utc
 _COLOURS = {1: "red", 2: "yellow"}
 _HEADINGS = ("START (UTC)", "SEVERITY", "CLASS", "ATTACKER", "VICTIM")
 _GAP = "  "
+_LIST_WIDTH = 100
 _MOST_HOSTS_LISTED = 50
 _MOST_SERVICES_IN_TABLE, _LONGEST_VENDOR = 4, 20
 
@@ -76,6 +77,7 @@ def incident_details(notice: Notice, evidence: Path | None) -> str:
         f"{with_name(victim.ip, names.get(victim.ip))} ({counted(victim.packets, 'packet')})"
         for victim in incident.top_victims
     ]
+    listed = (incident.extent and incident.extent.victims) or []
     facts = {
         "incident": [f"{incident.incident_id} ({'closed' if incident.status == 'closed' else 'open'})"],
         "class": [f"{incident.label} (ATT&CK {incident.attack_id})" if incident.attack_id else incident.label],
@@ -86,6 +88,9 @@ def incident_details(notice: Notice, evidence: Path | None) -> str:
         "attackers": attackers + _the_rest(incident.sources - len(attackers)),
         "MAC": [f"{incident.src_mac} ({incident.flow.src_ip})"] if incident.src_mac else [],
         "victims": victims + _the_rest(incident.victims - len(victims)),
+        "all hit": textwrap.wrap(", ".join(listed), _LIST_WIDTH) if incident.victims > len(victims) else [],
+        "open ports": [f"{one.ip} {one.port}/{one.proto.lower()}" for one in incident.open_ports or ()],
+        "outcome": [incident.outcome] if incident.outcome else [],
         "traffic": [f"{counted(incident.flows, 'flow')}, {counted(incident.payload_bytes, 'payload byte')}"],
         "seen by": [", ".join(notice.origin.values())],
         "model": [f"{incident.model} (confidence {incident.confidence:.2f})"],

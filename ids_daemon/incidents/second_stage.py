@@ -113,6 +113,8 @@ def all_open(facts: Facts) -> Judgement | None:
         return None
     if facts.flows < _MANY_HOSTS:
         return Judgement(Action.WAIT_BRIEFLY)
+    if facts.victims == 1 and _most(facts.feature("sent_bytes") + facts.feature("received_bytes") > 0):
+        return DISMISS  # Passive FTP takes a new port for each file.
     return _doubt("every port was open, as in a health check")
 
 
@@ -149,12 +151,12 @@ def one_way_view(facts: Facts) -> Judgement | None:
 
 def popular_destination(facts: Facts) -> Judgement | None:
     """Many home hosts use one outside service, and the mirror may not show its answers."""
-    if facts.sources < _SEVERAL_HOSTS or not _most(facts.sample["from_home"] & ~facts.to_home):
+    outbound = facts.sample["from_home"] & ~facts.to_home & facts.is_protocol(TCP)
+    if facts.sources < _SEVERAL_HOSTS or not _most(outbound) or _packet_rate(facts) >= 2 * _CROWD_PACKETS_PER_SECOND:
         return None
     if facts.counts["latest"]["time"] < _START_SECONDS * SECOND:
         return WAIT
-    unseen = _most(_is_modest(facts) & facts.is_protocol(TCP)) and _packet_rate(facts) < _CROWD_PACKETS_PER_SECOND
-    return _doubt("many home hosts each send a little, as to a popular service") if unseen else None
+    return _doubt("many home hosts each send a little, as to a popular service") if _most(_is_modest(facts)) else None
 
 
 def held_connections(facts: Facts) -> Judgement | None:
@@ -227,6 +229,12 @@ def stalled_server(facts: Facts) -> Judgement | None:
     return None
 
 
+def answers_out_of_view(facts: Facts) -> Judgement | None:
+    """Not even the handshakes' answers are seen, and the connections are no older than ordinary ones."""
+    unseen = (facts.feature("received_packets") == 0) & (facts.feature("duration") < _HOLDING_SECONDS)
+    return _doubt("the server's answers are out of view") if _most(unseen, _NEARLY_ALL) else None
+
+
 def also_logs_in(facts: Facts) -> Judgement | None:
     """HTTP and SIP refuse each first request, and people mistype. Both get in about as often as they fail."""
     logins, tries = facts.counts["logins"], _tries(facts.counts)
@@ -290,6 +298,6 @@ RULES: dict[str, tuple[Rule, ...]] = {
         outage,
         too_small,
     ),
-    SLOW_DOS: (idle_pool, stalled_server),
+    SLOW_DOS: (idle_pool, stalled_server, answers_out_of_view),
     BRUTE_FORCE: (also_logs_in, few_guesses, stale_password, no_refusal_seen),
 }
