@@ -56,6 +56,7 @@ _SEVERAL_HOSTS = 5
 _USUAL_LOAD_FACTOR, _USUAL_LOAD_SECONDS = 3, 120
 _BROWSER_CONNECTIONS, _HOLDING_SECONDS = 30, 10
 _POOL_SIZE, _CLIENT_CONNECTIONS = 150, 20
+_TRICKLE_BYTES = 200
 
 _GUESSES, _SIP_GUESSES = 10, 50
 _FLAGGED_SESSIONS, _PHONE_RETRY_SECONDS = 3, 5
@@ -107,14 +108,19 @@ def known_targets(facts: Facts) -> Judgement | None:
     return DISMISS if _most(facts.used_service_before | checked_before, _NEARLY_ALL) else None
 
 
+def data_connections(facts: Facts) -> Judgement | None:
+    """Passive FTP and RPC take a new port of their server for each transfer."""
+    transfers = facts.sample["accepted"] & (facts.feature("sent_bytes") + facts.feature("received_bytes") > 0)
+    return DISMISS if facts.victims == 1 and _most(transfers & (facts.port >= _FIRST_USER_PORT), _NEARLY_ALL) else None
+
+
 def all_open(facts: Facts) -> Judgement | None:
     """Whoever finds only open ports knew them already. Wait for a closed one."""
-    if not _most(facts.sample["accepted"], 1) or facts.counts["open_ports"] < min(facts.flows, _MANY_HOSTS) / 2:
+    none_failed = _most(facts.sample["accepted"], 1) or not facts.counts["failed"]
+    if not none_failed or facts.counts["open_ports"] < min(facts.flows, _MANY_HOSTS) / 2:
         return None
     if facts.flows < _MANY_HOSTS:
         return Judgement(Action.WAIT_BRIEFLY)
-    if facts.victims == 1 and _most(facts.feature("sent_bytes") + facts.feature("received_bytes") > 0):
-        return DISMISS  # Passive FTP takes a new port for each file.
     return _doubt("every port was open, as in a health check")
 
 
@@ -230,8 +236,9 @@ def stalled_server(facts: Facts) -> Judgement | None:
 
 
 def answers_out_of_view(facts: Facts) -> Judgement | None:
-    """Not even the handshakes' answers are seen, and the connections are no older than ordinary ones."""
-    unseen = (facts.feature("received_packets") == 0) & (facts.feature("duration") < _HOLDING_SECONDS)
+    """Not even the handshakes' answers are seen, and the connections are young or carry whole requests."""
+    ordinary = (facts.feature("duration") < _HOLDING_SECONDS) | (facts.feature("sent_size") > _TRICKLE_BYTES)
+    unseen = (facts.feature("received_packets") == 0) & ordinary
     return _doubt("the server's answers are out of view") if _most(unseen, _NEARLY_ALL) else None
 
 
@@ -287,7 +294,16 @@ def outcome_of(counts: Record) -> Outcome:
 
 
 RULES: dict[str, tuple[Rule, ...]] = {
-    SCAN: (arp_by_router, traceroute, late_answers, known_targets, all_open, client_without_uplink, peer_to_peer),
+    SCAN: (
+        arp_by_router,
+        traceroute,
+        late_answers,
+        known_targets,
+        data_connections,
+        all_open,
+        client_without_uplink,
+        peer_to_peer,
+    ),
     FLOOD: (
         one_way_view,
         popular_destination,
