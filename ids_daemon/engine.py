@@ -122,9 +122,9 @@ class Engine:
             observed, findings = Observations(rows, step), NO_FINDINGS
             if len(rows.picks):
                 self.rows_scored += len(rows.picks)
-                findings = self.suppressor.filter(observed, self.detectors.detect(observed))
+                findings = self.suppressor.silence(observed, self.detectors.detect(observed))
             if others := list(self.detectors.detect_events(step)):
-                others = [one._replace(findings=self.suppressor.filter(one.observed, one.findings)) for one in others]
+                others = [one._replace(findings=self.suppressor.silence(one.observed, one.findings)) for one in others]
                 rows, findings = merged(step, rows, findings, others)
             incidents += self.tracker.track(rows, findings, self.meter.table.tick)
             self.inventory.end_step()

@@ -78,7 +78,7 @@ def incident_details(notice: Notice, evidence: Path | None) -> str:
         for victim in incident.top_victims
     ]
     listed = (incident.extent and incident.extent.victims) or []
-    facts = {
+    facts: dict[str, Sequence[str]] = {
         "incident": [f"{incident.incident_id} ({'closed' if incident.status == 'closed' else 'open'})"],
         "class": [f"{incident.label} (ATT&CK {incident.attack_id})" if incident.attack_id else incident.label],
         "severity": [f"{SEVERITY_NAMES[incident.severity]} ({incident.direction})"],

@@ -116,4 +116,4 @@ def _warm_up(engine: Engine) -> None:
 
 def _warm_up_suppression(engine: Engine, observed: Observations) -> None:
     """These kernels would otherwise wait for the first attack."""
-    engine.suppressor.filter(observed, np.zeros(min(len(observed.endpoints), 1), FINDING))
+    engine.suppressor.silence(observed, np.zeros(min(len(observed.endpoints), 1), FINDING))

@@ -21,6 +21,10 @@ FINDING = np.dtype(
         ("row", "i4"),  # The evidence: a row of features, and the flow update that it describes.
         ("score", "f4"),  # From 0 to 1.
         ("label", "i2"),  # The class, by its place in the detector's `classes`.
+        (
+            "silenced",
+            "?",
+        ),  # The allow-list or a verdict covers it, so its flow is no part of any incident of its class.
         ("by_rule", "?"),  # A rule found it, and no model.
     ],
     align=True,
@@ -110,7 +114,7 @@ class Detector:
         """A finding for each of these rows, about the hosts that its class is grouped by."""
         if not len(rows):
             return NO_FINDINGS
-        found = np.empty(len(rows), FINDING)
+        found = np.zeros(len(rows), FINDING)
         found["row"], found["label"], found["score"], found["by_rule"] = rows, label, score, self.by_rule
         found["subject"] = observed.endpoints["address"][rows] * self._subject_masks[found["label"]]
         return found

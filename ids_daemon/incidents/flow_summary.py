@@ -50,7 +50,7 @@ FLOW_SUMMARY = np.dtype(
         ("interface", "u2"),
         ("protocol", "u2"),
         ("icmp_code", "u1"),
-        ("lanes", "u2"),  # A bit for each detector, once one of its candidates has counted it.
+        ("lanes", "u2"),  # A bit for each detector, once one of its candidates has counted it or it was silenced.
         ("from_home", "?"),
         ("failed", "?"),
         ("proven", "?"),

@@ -79,7 +79,10 @@ def _take_in_row(tables: Tables, rows: Rows, findings: np.ndarray) -> bool:
     summary, flagged = remember(tables.recent, update), False
     while state["finding"] < len(findings) and findings[state["finding"]]["row"] == state["row"]:
         finding = findings[state["finding"]]
-        if not is_innocent(tables, tables.rules.classes[finding["label"]]["kind"], update, summary, values):
+        rule = tables.rules.classes[finding["label"]]
+        if finding["silenced"]:
+            summary["lanes"], flagged = summary["lanes"] | 1 << rule["lane"], True
+        elif not is_innocent(tables, rule["kind"], update, summary, values):
             in_the_way, flagged = add_finding(tables, finding, update, summary, values), True
             if in_the_way >= 0:
                 state["evictions"][_INCIDENTS] += 1

@@ -39,7 +39,7 @@ Rule = Callable[[Facts], Judgement | None]
 _MOST, _NEARLY_ALL = 0.7, 0.9  # Shares of the sample.
 
 _TRACEROUTE_SHARE, _TRACEROUTE_PORTS = 0.3, (33_000, 35_000)
-_MANY_HOSTS = 100
+_FEW_PROBES, _MANY_HOSTS = 20, 100
 _WEB_AND_NAME_PORTS = (53, 80, 123, 443, 853)
 _FIRST_USER_PORT = 1_024
 # Services above 1023 that scanners and worms look for, and on which no peer-to-peer program listens.
@@ -117,6 +117,7 @@ def data_connections(facts: Facts) -> Judgement | None:
 def all_open(facts: Facts) -> Judgement | None:
     """Whoever finds only open ports knew them already. Wait for a closed one."""
     none_failed = _most(facts.sample["accepted"], 1) or not facts.counts["failed"]
+    none_failed |= facts.flows < _FEW_PROBES and _most(facts.sample["accepted"])
     if not none_failed or facts.counts["open_ports"] < min(facts.flows, _MANY_HOSTS) / 2:
         return None
     if facts.flows < _MANY_HOSTS:

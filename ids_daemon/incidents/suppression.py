@@ -99,14 +99,15 @@ class Suppressor:
             counts[name] += flows
         return counts
 
-    def filter(self, observed: Observations, findings: np.ndarray) -> np.ndarray:
-        """The findings that no rule covers. The rows of the others are flagged, so that they are not learned."""
+    def silence(self, observed: Observations, findings: np.ndarray) -> np.ndarray:
+        """Mark the findings that a rule covers as silenced. Their rows are flagged, so that they are not learned."""
         if not (self._names and len(findings)):
             return findings
         silenced, context = np.zeros(len(findings), bool), self._context(observed, findings["row"])
         _silence(self._rules, observed.endpoints, observed.rows.values, findings, context, silenced)
         observed.flagged[findings["row"][silenced]] = True
-        return findings[~silenced]
+        findings["silenced"] = silenced
+        return findings
 
     def _context(self, observed: Observations, rows: np.ndarray) -> _Context:
         at_home, keys, names = np.zeros((len(rows), 2), bool), np.zeros(len(rows), np.int64), [""]

@@ -89,7 +89,7 @@ def test_more_attackers_than_the_table_holds_are_all_reported_and_closed():
     probes = attacks.scan(25, gap=0.001, refused=False)
     scanners = attacks.strangers(MAX_CANDIDATES + 500)
     scans = [
-        [replace(p, time=p.time + at(n / 4), src=src, dst=f"10.1.{n // 250}.{n % 250}") for p in probes]
+        [replace(p, time=p.time + at(n / 4), src=src, dst=f"10.1.{n % 250}.{n // 250}") for p in probes]
         for n, src in enumerate(scanners)
     ]
     found = reports(*scans)
@@ -163,7 +163,7 @@ def test_evictions_are_counted_and_survive_every_kind_of_reload(evidence, table)
 
     probes = attacks.scan(25, gap=0.001, refused=False)
     scans = [
-        [replace(p, time=p.time + at(n / 100), src=src, dst=f"10.1.{n // 250}.{n % 250}") for p in probes]
+        [replace(p, time=p.time + at(n / 100), src=src, dst=f"10.1.{n % 250}.{n // 250}") for p in probes]
         for n, src in enumerate(attacks.strangers(MAX_CANDIDATES + 500))
     ]
     engine = Engine(model())

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ids_daemon.config import Allowance, Expiry, Network
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, default_model, strangers
 from tests.decode.names import messages
@@ -194,3 +195,11 @@ def test_a_renewed_flow_keeps_its_handshake_and_its_turn():
     first, *renewed = flows(session(0, 100, 0, *beats, port=80, close=False), "sensor", active_timeout=25)
     assert len(renewed) > 1 and {(row["opening"], row["failed"], row["waiting"]) for row in renewed[-1:]} == {(1, 0, 1)}
     assert first["opening"] == 1
+
+
+def test_flows_that_the_allow_list_covers_are_not_counted_into_another_incident():
+    allowed = Allowance(
+        attacker=[Network(ATTACKER)], victim=[Network(VICTIM)], reason="a test", expires=Expiry("2017-07-05T17:30:20")
+    )
+    (scan,) = closed(attacks.scan(300), attacks.scan(300, start=30), allow=[allowed])
+    assert 300 <= scan.flows < 320

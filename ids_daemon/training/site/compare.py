@@ -109,7 +109,8 @@ def _flagged(engine: Engine, values: np.ndarray, endpoints: np.ndarray) -> list[
     """The class and row of each finding. The sample keeps no flow updates, so the detectors get blank ones."""
     observed = Observations(Rows(values, np.zeros(1, FLOW_UPDATE), np.zeros(len(values), np.int64)))
     observed.endpoints = endpoints
-    findings = engine.suppressor.filter(observed, engine.detectors.detect(observed))
+    findings = engine.suppressor.silence(observed, engine.detectors.detect(observed))
+    findings = findings[~findings["silenced"]]
     return [(engine.detectors.classes[label].name, row) for label, row in findings[["label", "row"]].tolist()]
 
 
