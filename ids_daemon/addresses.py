@@ -1,12 +1,14 @@
 """IP addresses as records hold them, in two uint64 halves, and sets of them as sorted ranges."""
 
 import ipaddress
+import socket
 from collections.abc import Iterable
 
 import numpy as np
 
 FIRST, LAST = range(2)
 IPV4_PREFIX = 0xFFFF << 32
+_MAPPED = IPV4_PREFIX.to_bytes(16)[:12]
 PRIVATE_NETWORKS = [
     ipaddress.ip_network(text)
     for text in (
@@ -58,11 +60,9 @@ class AddressSet:
 
     def texts(self) -> list[str]:
         """Each range as one address, or as `FIRST-LAST`."""
-        single = (self._first == self._last).tolist()
-        return [
-            str(address_of(first)) if one else f"{address_of(first)}-{address_of(last)}"
-            for (first, last), one in zip(self.ranges, single, strict=True)
-        ]
+        ends = self.ranges.astype(">u8").tobytes()
+        pairs = ((ends[at : at + 16], ends[at + 16 : at + 32]) for at in range(0, len(ends), 32))
+        return [_text(first) if first == last else f"{_text(first)}-{_text(last)}" for first, last in pairs]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, AddressSet) and np.array_equal(self.ranges, other.ranges)
@@ -74,6 +74,11 @@ class AddressSet:
 
     def __contains__(self, address: str) -> bool:
         return bool(self.contains(np.array(address_halves(ipaddress.ip_address(address)), np.uint64))[0])
+
+
+def _text(packed: bytes) -> str:
+    """Many times faster than `ipaddress`, which counts where an incident has a thousand hosts."""
+    return socket.inet_ntop(socket.AF_INET6, packed).removeprefix("::ffff:" if packed.startswith(_MAPPED) else "")
 
 
 def _sortable(halves: np.ndarray) -> np.ndarray:
