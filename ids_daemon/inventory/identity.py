@@ -29,7 +29,7 @@ from ids_daemon.inventory.records import (
     is_home,
     key_of,
 )
-from ids_daemon.inventory.table import CLAIMED, PROVEN, RECURRING, find, touch
+from ids_daemon.inventory.table import CLAIMED, PROVEN, RECURRING, Table, find, touch
 from ids_daemon.jit import inlined, subroutine
 
 _DHCP_REQUEST, _DHCP_ACK, _DHCP_INFORM = 3, 5, 8
@@ -42,9 +42,15 @@ _LOCAL = np.frombuffer(b".local", np.uint8)
 _BLANK_HOST, _BLANK_DEVICE = np.zeros(1, HOST), np.zeros(1, DEVICE)
 
 
-@subroutine
+@inlined
 def note_event(tables: Tables, event: Record, text: np.ndarray, place: int) -> None:
     """`place` is that of the event's packet in the flow table's step: twice its flow's handle plus its side, or -1."""
+    if event["kind"] > Kind.RESPONSE.value:  # Most events are questions and responses, and a call copies `tables`.
+        _note_statement(tables, event, text, place)
+
+
+@subroutine
+def _note_statement(tables: Tables, event: Record, text: np.ndarray, place: int) -> None:
     kind, name = event["kind"], text[event["name_at"] : event["name_at"] + event["name_length"]]
     if names_its_flow(event, place):
         _note_server_name(tables, event, name, place)
@@ -94,17 +100,24 @@ def touch_host(tables: Tables, zone: int, address: np.ndarray, time: int, tier: 
     return place
 
 
-@subroutine
+@inlined
 def keep_destination(tables: Tables, key: np.uint64, name: np.ndarray, time: int, tier: int) -> int:
     """Touch a destination, and the further entries of a long name. An entry without text takes its part of `name`."""
+    return _keep_destination(tables.destinations, tables.destination_details, key, name, time, tier)
+
+
+@subroutine
+def _keep_destination(
+    table: Table, all_details: np.ndarray, key: np.uint64, name: np.ndarray, time: int, tier: int
+) -> int:
     first = length = part = 0
     while part == 0 or part * NAME_PART < length:
-        place, new = touch(tables.destinations, key + np.uint64(part), time, tier)
+        place, new = touch(table, key + np.uint64(part), time, tier)
         if part == 0:
             first = place
         if place < 0:
             break
-        details = tables.destination_details[place]
+        details = all_details[place]
         if new or not details["length"]:
             details["length"] = len(name)
             copy_text(name[part * NAME_PART :], details["text"])
