@@ -6,7 +6,8 @@ Each day is a public server's, with its scanners and a flood, among name lookups
 New devices take leases all the time, and look up and visit names that never come again.
 The packets go through pipes to two processes: `replay --state-dir`, and the daemon's own path with its sinks, which
 opens a new source for every ten minutes. The budgets are small, so that they are reached in the first days.
-The traffic sample is meant to grow for a week, so it is shown apart.
+The traffic sample is meant to grow for a week, so it is shown apart. A replay deletes no incident, so only the daemon's
+disk must stay flat.
 """
 
 import argparse
@@ -144,7 +145,8 @@ def main():
             totals = json.loads(process.communicate()[0])
             print(f"{role}: {totals['flows']:,} flows, {totals['incidents']:,} incidents, {seconds:.0f} CPU seconds")
             assert process.returncode == 0 and totals["flows"] >= flows
-            for measure, slack in (("memory", 0), ("descriptors", 2), ("disk", 1 << 19)):
+            slacks = {"memory": 0, "descriptors": 2} | ({"disk": 1 << 19} if role == "daemon" else {})
+            for measure, slack in slacks.items():
                 settled, last = days[role][SETTLED_DAY - 1][measure], days[role][-1][measure]
                 assert last <= ALLOWED_GROWTH * settled + slack, f"{role}: {measure} grew from {settled} to {last}"
 
