@@ -15,7 +15,7 @@ from ids_daemon.incidents.hosts import busiest
 from ids_daemon.jit import inlined
 from ids_daemon.lookup import mix, new_buckets, slots_in
 from ids_daemon.memory import sparse_zeros
-from ids_daemon.model.manifest import BRUTE_FORCE, FLOOD, SCAN, ClassSpec
+from ids_daemon.model.manifest import BRUTE_FORCE, FLOOD, SCAN, SLOW_DOS, ClassSpec
 
 MAX_CANDIDATES = 4_096
 SAMPLE_SIZE = 32
@@ -25,8 +25,8 @@ LATEST, PEAK, FIRST_SAMPLE = range(3)
 EVICTED = ("candidates", "incidents")
 EVIDENCE_FACTORS = {"off": 1, "low": 4, "normal": 1, "high": 0.5}
 # The classes whose flows are counted in a way of their own.
-OTHER, PROBING, FLOODING, GUESSING = range(4)
-_KINDS = {SCAN: PROBING, FLOOD: FLOODING, BRUTE_FORCE: GUESSING}
+OTHER, PROBING, FLOODING, HOLDING, GUESSING = range(5)
+_KINDS = {SCAN: PROBING, FLOOD: FLOODING, SLOW_DOS: HOLDING, BRUTE_FORCE: GUESSING}
 # How many bits of an address name the subject, for IPv6 and for IPv4.
 _NO_BITS, _WHOLE_ADDRESS, _VICTIM_PREFIX, _ONE_SUBSCRIBER = (0, 0), (128, 128), (48, 112), (64, 128)
 

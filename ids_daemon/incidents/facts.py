@@ -54,6 +54,10 @@ class Facts:
         return self.sample["protocol"] == number
 
     @cached_property
+    def from_home(self) -> np.ndarray:
+        return self.inventory.home.contains(self.attackers)
+
+    @cached_property
     def to_home(self) -> np.ndarray:
         return self.inventory.home.contains(self.targets)
 

@@ -12,6 +12,7 @@ from ids_daemon.flows.update import (
     EXPIRED,
     FIRST,
     LOGGED_IN,
+    OPEN,
     SAW_SYN,
     SAW_SYN_ACK,
     WAS_SERVED,
@@ -60,6 +61,7 @@ FLOW_SUMMARY = np.dtype(
         ("accepted", "?"),  # The victim's port is open.
         ("expired", "?"),  # A router answered, because it ran out of hops.
         ("stream", "?"),  # It is one direction of a connection that was joined midway.
+        ("open", "?"),
         ("logged_in", "?"),
         ("status_codes", "?"),  # The server answered its logins in plain text.
     ],
@@ -138,7 +140,7 @@ def _update_summary(update: Record, summary: Record) -> None:
     summary["proven"] = is_proven(update) and as_client
     summary["expired"], summary["stream"] = state & EXPIRED != 0, is_one_way_stream(update)
     summary["refusals"], summary["status_codes"] = refused_logins(update), update["refusals"] > 0
-    summary["logged_in"] = state & (LOGGED_IN | WAS_SERVED) != 0
+    summary["open"], summary["logged_in"] = state & OPEN != 0, state & (LOGGED_IN | WAS_SERVED) != 0
     # One question does not excuse a flood.
     summary["solicited"] &= update["packets"][0] <= _MOST_ANSWER_PACKETS + 2 * update["packets"][1]
     if protocol == TCP:

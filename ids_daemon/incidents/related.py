@@ -5,7 +5,17 @@ import numpy as np
 from ids_daemon.decode.records import ARP_PROTOCOL, SECOND, Record
 from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.flows.update import FIRST, LOGGED_IN, WAS_SERVED
-from ids_daemon.incidents.candidates import FLOODING, GUESSING, PROBING, Tables, key_of, lead_of, rule_of, touch
+from ids_daemon.incidents.candidates import (
+    FLOODING,
+    GUESSING,
+    HOLDING,
+    PROBING,
+    Tables,
+    key_of,
+    lead_of,
+    rule_of,
+    touch,
+)
 from ids_daemon.incidents.counters import count_flow, has_port, is_counted, mark_of, mostly_failed, retract_flow
 from ids_daemon.incidents.flow_summary import (
     ATTACKER,
@@ -49,8 +59,13 @@ def count_earlier_flows(tables: Tables, slot: int) -> None:
             else:
                 same_attack = same_host(earlier, lead, ATTACKER) and earlier["tick"] >= since
             alike = same_attack and not earlier["lanes"] >> candidate["lane"] & 1 and earlier["probe"] == probes
-            if alike and not (rule["kind"] == GUESSING and earlier["logged_in"]) and _fits(tables, slot, lead, earlier):
+            if alike and not _was_ordinary(rule["kind"], earlier) and _fits(tables, slot, lead, earlier):
                 count_flow(tables.counters, slot, candidate, earlier, 0.0)
+
+
+@inlined
+def _was_ordinary(kind: int, flow: Record) -> bool:
+    return (kind == GUESSING and flow["logged_in"]) or (kind == HOLDING and not flow["open"])
 
 
 @inlined

@@ -102,7 +102,7 @@ def late_answers(facts: Facts) -> Judgement | None:
 
 def known_targets(facts: Facts) -> Judgement | None:
     """A monitor or client whose usual servers have gone silent discovers nothing."""
-    if not _most(facts.to_home) and not _most(facts.sample["from_home"]):
+    if not _most(facts.to_home) and not _most(facts.from_home):
         return None
     checked_before = facts.service_answered_before & (facts.feature("channel_flows_10m") > 1.5)
     return DISMISS if _most(facts.used_service_before | checked_before, _NEARLY_ALL) else None
@@ -126,7 +126,7 @@ def all_open(facts: Facts) -> Judgement | None:
 
 
 def client_without_uplink(facts: Facts) -> Judgement | None:
-    if not (_most(facts.sample["from_home"]) and _most(np.isin(facts.port, _WEB_AND_NAME_PORTS) & ~facts.to_home)):
+    if not (_most(facts.from_home) and _most(np.isin(facts.port, _WEB_AND_NAME_PORTS) & ~facts.to_home)):
         return None
     if _most(facts.target_was_looked_up):
         return DISMISS
@@ -136,7 +136,7 @@ def client_without_uplink(facts: Facts) -> Judgement | None:
 
 def peer_to_peer(facts: Facts) -> Judgement | None:
     """Peers are scattered, listen on high ports, and some of them answer."""
-    if not _most(facts.sample["from_home"]) or facts.flows > 3 * facts.victims * (1 + facts.seconds / 30):
+    if not _most(facts.from_home) or facts.flows > 3 * facts.victims * (1 + facts.seconds / 30):
         return None
     high_port = (facts.port >= _FIRST_USER_PORT) & ~np.isin(facts.port, _SERVER_PORTS)
     networks = np.where(facts.targets[:, 0], facts.targets[:, 0] >> 16, facts.targets[:, 1] >> 8)
@@ -158,7 +158,7 @@ def one_way_view(facts: Facts) -> Judgement | None:
 
 def popular_destination(facts: Facts) -> Judgement | None:
     """Many home hosts use one outside service, and the mirror may not show its answers."""
-    outbound = facts.sample["from_home"] & ~facts.to_home & facts.is_protocol(TCP)
+    outbound = facts.from_home & ~facts.to_home & facts.is_protocol(TCP)
     if facts.sources < _SEVERAL_HOSTS or not _most(outbound) or _packet_rate(facts) >= 2 * _CROWD_PACKETS_PER_SECOND:
         return None
     if facts.counts["latest"]["time"] < _START_SECONDS * SECOND:
@@ -193,7 +193,10 @@ def answers_everything(facts: Facts) -> Judgement | None:
 
 
 def outage(facts: Facts) -> Judgement | None:
-    if _most(_is_modest(facts) & facts.sample["failed"]) and _most(facts.used_service_before):
+    """Once the server is back, each of their connections has many packets again."""
+    recovered = facts.sample["proven"] & (facts.feature("channel_flows_2s") / 2 < _CLIENT_PACKETS_PER_SECOND)
+    was_down = 2 * facts.counts["failed"] > facts.flows or _most(facts.sample["failed"])
+    if was_down and _most(_is_modest(facts) | recovered) and _most(facts.used_service_before):
         return _doubt("its usual clients may be retrying during an outage")
     return None
 
@@ -226,7 +229,7 @@ def _packet_rate(facts: Facts) -> float:
 
 def idle_pool(facts: Facts) -> Judgement | None:
     """Connections on which nothing was asked hold no worker, unless they are very many."""
-    unused = _most((facts.sample["payload"] == 0) & facts.sample["from_home"], _NEARLY_ALL)
+    unused = _most((facts.sample["payload"] == 0) & facts.from_home, _NEARLY_ALL)
     return WAIT if unused and facts.flows < _POOL_SIZE * facts.scale else None
 
 

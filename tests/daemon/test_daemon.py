@@ -293,3 +293,15 @@ def test_reloads_leave_memory_flat(pair, tmp_path):
             assert all(daemon.reload() for _ in range(12))
             sizes.append(daemon.metric("ids_process_resident_memory_bytes"))
     assert sizes[1] - sizes[0] < 30 << 20
+
+
+def test_a_flood_alerts_within_three_seconds(pair, tmp_path):
+    with Daemon(pair.server, tmp_path) as daemon:
+        with pair.client.entered(), socket.socket(type=socket.SOCK_DGRAM) as sender:
+            sender.bind((CLIENTS[2], 0))
+            began = time.time()
+            for _ in range(5_000):
+                sender.sendto(bytes(600), (SERVER, 9_999))
+        alert = daemon.alert_for(CLIENTS[2])
+    assert (alert["ids"]["class"], alert["ids"]["severity"]) == ("flood", 1)
+    assert datetime.fromisoformat(alert["timestamp"]).timestamp() - began < 3

@@ -9,7 +9,7 @@ from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, default_model, strangers
 from tests.decode.names import messages
 from tests.incidents.sessions import alerts, closed, icmp_error, replayed, session
-from tests.traffic import Packet, conversation, flows, udp
+from tests.traffic import EPOCH, Packet, conversation, flows, udp
 
 DESKS = [f"10.0.2.{number}" for number in range(1, 31)]
 
@@ -203,3 +203,50 @@ def test_flows_that_the_allow_list_covers_are_not_counted_into_another_incident(
     )
     (scan,) = closed(attacks.scan(300), attacks.scan(300, start=30), allow=[allowed])
     assert 300 <= scan.flows < 320
+
+
+def acknowledgements(server):
+    """What four downloads send, seen without their beginnings or their data."""
+    return [
+        Packet(n * 200, "A", 1, src=f"10.0.2.{n % 4 + 1}", dst=server, dport=443, seq=1_000 + n) for n in range(15_000)
+    ]
+
+
+def test_streams_that_are_seen_in_one_direction_page_nobody_but_repeated_packets_do():
+    assert not alerts(acknowledgements("198.51.100.9"))
+    assert [alert.severity for alert in alerts(acknowledgements(VICTIM))] == [3]
+    assert pages([replace(packet, seq=7) for packet in acknowledgements(VICTIM)])
+
+
+def test_a_public_service_that_answers_everything_pages_nobody():
+    asked = [udp(n * 400, 40, src=src, dst=VICTIM, sport=10_000 + n) for n, src in enumerate(strangers(8_000))]
+    answers = [question.reply(question.time + 900, payload=90) for question in asked]
+    assert pages(asked, answers, model=first_stage_alone()) and pages(asked)
+    assert not pages(asked, answers)
+
+
+def requests(start, seconds, rate):
+    clients = strangers(3_000)
+    return [
+        frame
+        for n in range(seconds * rate)
+        for frame in session(start + n / rate, 90, 300, client=clients[n % 3_000], port=80)
+    ]
+
+
+def test_a_burst_is_measured_against_the_services_usual_load():
+    burst = requests(140, 5, 250)
+    assert pages(burst)
+    assert not [page for page in pages(requests(0, 130, 100), burst) if page.time > EPOCH + at(140)]
+
+
+def test_usual_clients_that_wait_for_a_stalled_server_page_nobody():
+    drips = [item for _ in range(5) for item in (10.0, 12, 0)]
+    waiting = [f for n in range(450) for f in session(20 + n / 50, 200, 0, *drips, client=DESKS[n % 30], port=443)]
+    assert pages(waiting)
+    assert not pages(visits(), waiting)
+
+
+def test_clients_that_catch_up_after_an_outage_page_nobody():
+    back = [f for n in range(1_500) for f in session(80 + n / 150, *[400, 1_400] * 4, client=DESKS[n % 30], port=443)]
+    assert not pages(visits(), retries(start=20, seconds=60), back)
