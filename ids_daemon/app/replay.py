@@ -212,7 +212,8 @@ class _Run:
             self._notifier.send(notice)
         if incident.status == "closed":
             self._by_class[incident.label] += 1
-            self.closed.append(notice)
+            # Its rows of features are most of its size, and only a verdict needs them.
+            self.closed.append(Notice(msgspec.structs.replace(incident, latest_row={}, peak_row={}), notice.origin))
         if len(self.closed) > 2 * MOST_SHOWN:
             self.closed = most_important(self.closed, MOST_SHOWN)
 

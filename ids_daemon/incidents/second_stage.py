@@ -140,7 +140,8 @@ def peer_to_peer(facts: Facts) -> Judgement | None:
         return None
     high_port = (facts.port >= _FIRST_USER_PORT) & ~np.isin(facts.port, _SERVER_PORTS)
     networks = np.where(facts.targets[:, 0], facts.targets[:, 0] >> 16, facts.targets[:, 1] >> 8)
-    scattered = len(set(networks.tolist())) >= _MOST * min(len(networks), facts.victims) and facts.victims > 3
+    hosts = len(np.unique(facts.targets, axis=0))
+    scattered = hosts > 2 and len(set(networks.tolist())) >= _MOST * hosts
     has_peers = (facts.feature("sweep_failed_share_10m") < _NEARLY_ALL) | (
         facts.feature("sweep_part_of_source_10m") < _MOST
     )
