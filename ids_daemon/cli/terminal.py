@@ -77,7 +77,7 @@ def incident_details(notice: Notice, evidence: Path | None) -> str:
         f"{with_name(victim.ip, names.get(victim.ip))} ({counted(victim.packets, 'packet')})"
         for victim in incident.top_victims
     ]
-    listed = (incident.extent and incident.extent.victims) or []
+    listed = (incident.extent.victims or incident.extent.first_victims) if incident.extent else []
     facts: dict[str, Sequence[str]] = {
         "incident": [f"{incident.incident_id} ({'closed' if incident.status == 'closed' else 'open'})"],
         "class": [f"{incident.label} (ATT&CK {incident.attack_id})" if incident.attack_id else incident.label],
@@ -88,7 +88,7 @@ def incident_details(notice: Notice, evidence: Path | None) -> str:
         "attackers": attackers + _the_rest(incident.sources - len(attackers)),
         "MAC": [f"{incident.src_mac} ({incident.flow.src_ip})"] if incident.src_mac else [],
         "victims": victims + _the_rest(incident.victims - len(victims)),
-        "all hit": textwrap.wrap(", ".join(listed), _LIST_WIDTH) if incident.victims > len(victims) else [],
+        "listed": textwrap.wrap(", ".join(listed), _LIST_WIDTH) if incident.victims > len(victims) else [],
         "open ports": [f"{one.ip} {one.port}/{one.proto.lower()}" for one in incident.open_ports or ()],
         "outcome": [incident.outcome] if incident.outcome else [],
         "traffic": [f"{counted(incident.flows, 'flow')}, {counted(incident.payload_bytes, 'payload byte')}"],

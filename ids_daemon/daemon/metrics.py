@@ -123,7 +123,7 @@ class Metrics(Collector):
         model = sensor.engine.model
         by_class = {spec.name: 0 for spec in sensor.engine.detectors.classes} | dict(sensor.by_class)
         yield _counter("incidents", "Incidents opened.", by_class, "class")
-        yield _counter("incidents_by_severity", "Incidents opened.", sensor.by_severity, "severity")
+        yield _counter("incidents_by_severity", "Incidents opened or escalated.", sensor.by_severity, "severity")
         yield _gauge("open_incidents", "Incidents that are going on.", len(sensor.engine.tracker.open_incidents))
         yield _gauge("model_info", "The model in use, as events name it.", {model.identity: 1}, "model")
 

@@ -1,8 +1,8 @@
 """Continuing the incidents that were open when the daemon last stopped, so that a restart raises no second alert."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from ipaddress import ip_network
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,17 +11,18 @@ from ids_daemon.decode.records import ARP_PROTOCOL, SECOND
 from ids_daemon.incidents.counters import MAX_OPEN_PORTS
 from ids_daemon.incidents.extent import joined
 from ids_daemon.incidents.incident import Incident, explain
-from ids_daemon.model.manifest import ClassSpec
+from ids_daemon.model.manifest import BRUTE_FORCE, FLOOD, ClassSpec
 from ids_daemon.store.notice import Notice
 
 _SUMMED = ("flows", "packets", "payload_bytes", "failed_flows", "handshakes")
 _DISTINCT = ("ports", "sources", "victims")  # The two runs may have seen the same ones, so the larger count stands.
 
 
-class _Resumed(NamedTuple):
+@dataclass
+class _Resumed:
     earlier: Incident
-    alerts_again: bool
-    """It came back more severe, or with a new victim."""
+    alerts: int
+    """How many it has had in both runs."""
 
 
 class Resumption:
@@ -36,12 +37,15 @@ class Resumption:
         notice = self._by_subject.pop(self._subject(incident), None) if incident.status == "opened" else None
         if notice and incident.start <= self._deadline(notice.incident):
             self._waiting.remove(notice)
-            self._resumed[incident.incident_id] = _Resumed(notice.incident, _is_news(incident, notice.incident))
+            self._resumed[incident.incident_id] = _Resumed(notice.incident, notice.incident.alert_number)
         if not (resumed := self._resumed.get(incident.incident_id)):
             return None
         if incident.status == "closed":
             del self._resumed[incident.incident_id]
-        whole = _added_up(*resumed, incident)
+        if incident.is_alert:
+            incident = replace(incident, status="escalated" if _is_news(incident, resumed.earlier) else "updated")
+            resumed.alerts += incident.is_alert
+        whole = _added_up(resumed.earlier, resumed.alerts, incident)
         return replace(whole, explanation=explain(self._spec(whole).explanation, whole))
 
     def ended(self, now: int) -> list[Notice]:
@@ -67,6 +71,8 @@ class Resumption:
     def _subject(self, incident: Incident) -> tuple[str, int, bool, str, str]:
         grouping, flow = self._spec(incident).grouping, incident.flow
         source, victim = flow.src_ip * (grouping in ("source", "pair")), flow.dest_ip * (grouping != "source")
+        if ":" in source and incident.label == BRUTE_FORCE:
+            source = str(ip_network((source, 64), strict=False))
         if grouping == "prefix":
             victim = str(ip_network((victim, 48 if ":" in victim else 16), strict=False))
         return incident.label, flow.vlan, flow.protocol == ARP_PROTOCOL, source, victim
@@ -74,17 +80,20 @@ class Resumption:
 
 def _is_news(incident: Incident, earlier: Incident) -> bool:
     told = earlier.extent.victims if earlier.extent else None
-    new_victim = told and incident.victims == 1 and incident.flow.dest_ip not in AddressSet.from_texts(told)
+    sweeps = incident.status == "opened" and incident.victims > len(incident.top_victims)
+    new_victim = (
+        incident.label != FLOOD and told and not sweeps and incident.flow.dest_ip not in AddressSet.from_texts(told)
+    )
     return incident.severity < earlier.severity or bool(new_victim)
 
 
-def _added_up(earlier: Incident, alerts_again: bool, incident: Incident) -> Incident:
+def _added_up(earlier: Incident, alerts: int, incident: Incident) -> Incident:
     open_ports = list(dict.fromkeys([*(earlier.open_ports or ()), *(incident.open_ports or ())]))[:MAX_OPEN_PORTS]
     return replace(
         incident,
         incident_id=earlier.incident_id,
-        status=incident.status if incident.status != "opened" else "escalated" if alerts_again else "updated",
-        alert_number=earlier.alert_number + incident.alert_number - (not alerts_again),
+        alert_number=alerts,
+        confidence=max(earlier.confidence, incident.confidence),
         severity=min(earlier.severity, incident.severity),
         doubt=earlier.doubt and incident.doubt,
         outcome="succeeded" if earlier.outcome == "succeeded" else incident.outcome,

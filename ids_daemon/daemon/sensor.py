@@ -126,8 +126,8 @@ class Sensor:
             evidence = None if resumed else self.engine.evidence_of(incident)  # A resumed one keeps its first packets.
             notice = Notice(resumed or incident, self._origin(incident.flow.interface), evidence)
             notice.interrupted = interrupted
-            if notice.incident.status == "opened":
-                self.by_class[incident.label] += 1
+            if notice.is_alert:
+                self.by_class[incident.label] += notice.incident.status == "opened"
                 self.by_severity[SEVERITY_NAMES[incident.severity]] += 1
             self.outputs.publish(notice)
 

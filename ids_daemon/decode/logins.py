@@ -31,7 +31,8 @@ _PHRASES = np.array(
             (_IMAP, REFUSED, (b" no [auth", b" no auth", b" no login")),
             (_IMAP, ACCEPTED, (b" ok login", b" ok logged", b" ok authenticat", b" list", b" flags", b" status")),
             (_REDIS, REFUSED, (b"-wrongpass", b"-err invalid pas")),
-            (_REDIS, ACCEPTED, (b"+", b":", b"$", b"*", b"%")),
+            # "+OK" also answers QUIT, so it takes the result of a command.
+            (_REDIS, ACCEPTED, (b"+pong", b":", b"$", b"*", b"%")),
         )
         for text in texts
     ],

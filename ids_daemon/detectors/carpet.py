@@ -3,11 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.decode.records import SECOND, TO_GROUP, Record
 from ids_daemon.detectors.base import NO_FINDINGS, Detector, Observations, Setup
 from ids_daemon.flows.update import FIRST, failed
 from ids_daemon.jit import inlined, kernel
-from ids_daemon.lookup import mix
+from ids_daemon.lookup import in_ranges, mix
 from ids_daemon.model.manifest import FLOOD
 
 # In one second, one subnet must get this many unanswered flows of one service, from and to many hosts.
@@ -32,25 +33,30 @@ class CarpetFlood(Detector):
         self.classes = [
             replace(spec, grouping="prefix", explanation=_EXPLANATION) for spec in setup.judged_class(FLOOD)
         ]
+        self._home = AddressSet.of(setup.settings.home()).ranges
         self._subnets = np.zeros(_SUBNETS, _SUBNET)
 
     def detect(self, observed: Observations) -> np.ndarray:
         if not self.classes:
             return NO_FINDINGS
         rows = np.empty(len(observed.rows.picks), np.int64)
-        return self.findings(observed, rows[: _find(self._subnets, observed.rows.updates, observed.rows.picks, rows)])
+        return self.findings(
+            observed, rows[: _find(self._subnets, self._home, observed.rows.updates, observed.rows.picks, rows)]
+        )
 
     def reset(self) -> None:
         self._subnets.fill(0)
 
 
 @kernel
-def _find(subnets: np.ndarray, updates: np.ndarray, picks: np.ndarray, rows: np.ndarray) -> int:
+def _find(subnets: np.ndarray, home: np.ndarray, updates: np.ndarray, picks: np.ndarray, rows: np.ndarray) -> int:
     count = 0
     for row in range(len(picks)):
         update = updates[picks[row]]
         if not failed(update) or update["traits"] & TO_GROUP:
             continue
+        if in_ranges(home, update["address"][0]) and in_ranges(home, update["address"][1]):
+            continue  # Home hosts that sweep a home subnet are scanners, and each gets an incident of its own.
         key, second = _key_of(update), update["time"] // SECOND
         subnet = subnets[key % np.uint64(_SUBNETS)]
         if subnet["key"] != key and second <= max(subnet["second"], subnet["flooded_until"]) and subnet["flows"] > 0:

@@ -30,10 +30,10 @@ class DetectorSet:
         self.detectors: list[Detector] = sorted((resolve_name(name)(setup) for name in DETECTORS), key=_is_last_resort)
         self.classes = list(dict.fromkeys(spec for detector in self.detectors for spec in detector.classes))
         self.owners = [
-            next(number for number, detector in enumerate(self.detectors) if spec in detector.classes)
+            max(number for number, detector in enumerate(self.detectors) if spec in detector.classes)
             for spec in self.classes
         ]
-        """By label: the place of its first detector."""
+        """By label: the place of its last detector. So a class that a rule shares is counted apart from the model's."""
         self._labels = [
             np.array([self.classes.index(spec) for spec in one.classes], np.int16) for one in self.detectors
         ]

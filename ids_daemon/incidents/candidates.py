@@ -53,6 +53,7 @@ CANDIDATE = np.dtype(
         ("findings", "i8"),
         ("flagged_flows", "i8"),  # Those that the flow classifier, and not only a rule, has flagged.
         ("logins", "i8"),  # Sessions that got in where it was guessing.
+        ("sure_logins", "i8"),  # Those that cannot have been a visit to a public page.
         ("score_sum", "f8"),
         ("evidence", "f8"),  # It decays with the class's memory, and nominates the candidate when it is high enough.
         ("activity", "f8"),  # A decaying count of findings, by which overlapping candidates are compared.

@@ -15,7 +15,7 @@ from ids_daemon.features.extractor import Rows
 from ids_daemon.incidents.candidates import LATEST, PEAK, Tables
 from ids_daemon.incidents.extent import extent_of
 from ids_daemon.incidents.flow_summary import ATTACKER, VICTIM
-from ids_daemon.incidents.hosts import MAX_LISTED, distinct_hosts
+from ids_daemon.incidents.hosts import distinct_hosts
 from ids_daemon.incidents.incident import Incident, LeadFlow, OpenPort, Origin, Source, Status, Victim, explain
 from ids_daemon.incidents.second_stage import outcome_of
 from ids_daemon.incidents.suppression import corrected_label
@@ -194,10 +194,9 @@ def _classified(spec: ClassSpec, from_home: bool) -> dict[str, Any]:
 
 
 def _victims_prefix(tables: Tables, slot: int) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
-    """The smallest that holds all the listed victims."""
-    hosts = tables.counters.hosts
-    listed = hosts.listed[slot, VICTIM, : min(hosts.counts[slot, VICTIM]["listed"], MAX_LISTED)]
-    first, last = address_of(listed[0]), address_of(listed[-1])
+    """The smallest that holds them all."""
+    counts = tables.counters.hosts.counts[slot, VICTIM]
+    first, last = address_of(counts["lowest"]), address_of(counts["highest"])
     return ipaddress.ip_network((first, first.max_prefixlen - (int(first) ^ int(last)).bit_length()), strict=False)
 
 

@@ -72,7 +72,10 @@ class EvidenceRecorder:
 
     def _matches(self, incident: Incident, first: int) -> list[int]:
         """The numbers, in order, of the remembered packets between the incident's attackers and victims."""
-        many_sources, many_victims = incident.sources > len(incident.top_sources), incident.victims > 1
+        many_sources, many_victims = (
+            incident.sources > len(incident.top_sources),
+            incident.victims > 1 and not incident.prefix,
+        )
         subject = incident.flow.src_ip if many_victims else incident.flow.dest_ip
         peers = incident.top_victims if many_victims else incident.top_sources
         found = np.empty(len(self._keys), np.int64)

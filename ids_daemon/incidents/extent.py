@@ -24,7 +24,10 @@ def extent_of(tables: Tables, slot: int, prefix: IPv4Network | IPv6Network | Non
         ports = np.union1d(ports[:0] if len(icmp) == len(protocols) else ports, [0])
     if prefix and not victims:
         victims = AddressSet.of([prefix]).texts()
-    return Extent(attackers, victims, protocols, port_ranges(ports))
+    first = tables.counters.hosts.listed[slot, VICTIM]
+    return Extent(
+        attackers, victims, protocols, port_ranges(ports), [] if victims else AddressSet(first, first).texts()
+    )
 
 
 def _listed(hosts: HostTables, slot: int, role: int) -> list[str] | None:
@@ -42,6 +45,7 @@ def joined(one: Extent, other: Extent) -> Extent:
         _joined_hosts(one.victims, other.victims),
         sorted({*one.protocols, *other.protocols}),
         port_ranges(ports),
+        one.first_victims or other.first_victims,
     )
 
 

@@ -153,7 +153,10 @@ def _update_summary(update: Record, summary: Record) -> None:
 
 @inlined
 def _answers_a_question(recent: RecentFlows, update: Record) -> bool:
-    """TFTP answers from a new port, and a question to a group is answered by its members. Notes the flow's own."""
+    """TFTP answers from a new port, and a question to a group is answered by its members.
+
+    If the flow is no such answer and has had none, it is noted as a question.
+    """
     ends, ports = update["address"], update["port"]
     source, destination = mix(ends[0, 0], ends[0, 1]), mix(ends[1, 0], ends[1, 1])
     asker = mix(destination, ports[1])

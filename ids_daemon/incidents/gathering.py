@@ -49,7 +49,7 @@ def add_finding(tables: Tables, finding: Record, update: Record, summary: Record
     state, key = tables.state[0], key_of(tables, finding["label"], summary["zone"], finding["subject"])
     slot, found = locate(tables.buckets, key)
     candidate, rule, tick = tables.candidates[slot], tables.rules.classes[finding["label"]], state["tick"]
-    severity = rule["severity"][np.int64(summary["from_home"])]
+    severity, begins_anew = rule["severity"][np.int64(summary["from_home"])], not found or _has_lapsed(tables, slot)
     if not found:
         still_matters = candidate["open"] or _evidence_at(tables, slot, tick) >= _NEGLIGIBLE_EVIDENCE
         if still_matters and severity > MEDIUM >= candidate["severity"]:  # What would page does not give way to noise.
@@ -58,14 +58,13 @@ def add_finding(tables: Tables, finding: Record, update: Record, summary: Record
         if candidate["open"]:
             return slot
         state["evictions"][_CANDIDATES] += claim(tables.buckets, key)[2] and still_matters
-    elif is_bystander(tables, slot, summary):
+    elif not begins_anew and is_bystander(tables, slot, summary, row):
         dismiss_bystander(tables, slot, summary)
         return -1
     elif tick > candidate["last_tick"]:
         candidate["evidence"], candidate["activity"] = _evidence_at(tables, slot, tick), activity_at(candidate, tick)
         candidate["tick_samples"] = 0
-    lapsed = candidate["evidence"] < _NEGLIGIBLE_EVIDENCE or 0 < candidate["forget_tick"] < tick
-    if not found or (lapsed and not candidate["open"]):
+    if begins_anew:
         _begin_candidate(tables, slot, finding["label"], summary)
         candidate["severity"], candidate["first_change"] = severity, update["time"] - update["interval"]
     elif not candidate["open"]:
@@ -83,8 +82,8 @@ def add_finding(tables: Tables, finding: Record, update: Record, summary: Record
     candidate["last_tick"], candidate["latest"] = tick, update
     _keep_row(tables, slot, summary, row)
     rank(tables, slot)
-    turned = rule["peer_role"] == VICTIM and against_victim >= NEW_VICTIM_EVIDENCE > against_victim - evidence
-    touch(tables, slot, turned)
+    new_victim = rule["peer_role"] == VICTIM and against_victim >= NEW_VICTIM_EVIDENCE > against_victim - evidence
+    touch(tables, slot, new_victim)
     return -1
 
 
@@ -116,6 +115,13 @@ def _keep_row(tables: Tables, slot: int, summary: Record, row: np.ndarray) -> No
             kept[FIRST_SAMPLE + place, column] = row[column]
         candidate["samples"] += 1
         candidate["tick_samples"] += 1
+
+
+@inlined
+def _has_lapsed(tables: Tables, slot: int) -> bool:
+    candidate, tick = tables.candidates[slot], tables.state[0]["tick"]
+    faded = _evidence_at(tables, slot, tick) < _NEGLIGIBLE_EVIDENCE
+    return not candidate["open"] and (faded or 0 < candidate["forget_tick"] < tick)
 
 
 @inlined

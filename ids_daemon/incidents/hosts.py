@@ -20,6 +20,8 @@ _COUNTS = np.dtype(
         ("listed", "i8"),  # It stops at one more than MAX_LISTED, and a HyperLogLog goes on from there.
         ("empty_registers", "i8"),
         ("register_sum", "f8"),
+        ("lowest", "u8", 2),
+        ("highest", "u8", 2),
         ("top", "i8"),  # How many places among the most active are in use.
     ]
 )
@@ -124,6 +126,11 @@ def is_listed(hosts: HostTables, slot: int, role: int, address: np.ndarray) -> b
 @subroutine
 def _list_host(hosts: HostTables, slot: int, role: int, address: np.ndarray) -> None:
     counts, listed, registers = hosts.counts[slot, role], hosts.listed[slot, role], hosts.registers[slot, role]
+    lowest, highest = counts["lowest"], counts["highest"]
+    if not counts["listed"] or (address[0], address[1]) < (lowest[0], lowest[1]):
+        lowest[0], lowest[1] = address[0], address[1]
+    if not counts["listed"] or (address[0], address[1]) > (highest[0], highest[1]):
+        highest[0], highest[1] = address[0], address[1]
     if counts["listed"] <= MAX_LISTED:
         place, found = _search(listed, counts["listed"], address)
         if found:

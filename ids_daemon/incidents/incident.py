@@ -57,6 +57,8 @@ class Extent(Struct, frozen=True):
     protocols: list[int]
     ports: list[tuple[int, int]]
     """The first and last of each range."""
+    first_victims: list[str] = []
+    """The first thousand, if the victims were too many to list."""
 
 
 class Incident(Struct, frozen=True, kw_only=True):
@@ -135,7 +137,7 @@ def explain(template: str, incident: Incident) -> str:
     return "; ".join(filter(None, [Template(template).safe_substitute(phrases), *endings]))
 
 
-_ENDINGS: dict[Outcome | None, str] = {"succeeded": "a login succeeded", "failed": "every login failed"}
+_ENDINGS: dict[Outcome | None, str] = {"succeeded": "a login succeeded", "failed": "no login was seen to succeed"}
 _SHOWN_PORTS = 8
 
 

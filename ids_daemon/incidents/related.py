@@ -34,7 +34,7 @@ from ids_daemon.lookup import locate
 
 _SCAN_PAUSE = 60 * TICKS_PER_SECOND  # After this long without a finding, a source's probes are not part of its scan.
 _FLOOD_ONSET = 3 * SECOND  # Before this, other sources' failed flows are not taken for the start of a flood.
-_SPRAY_VICTIMS = 3
+_SPRAY_VICTIMS, _GUESS_LENGTH_TOLERANCE = 3, 24
 
 
 @subroutine
@@ -87,7 +87,7 @@ def _fits(tables: Tables, slot: int, lead: Record, flow: Record) -> bool:
 @inlined
 def follow_unflagged(tables: Tables, update: Record, summary: Record, row: np.ndarray) -> None:
     if summary["slot"] >= 0:
-        _follow_counted(tables, summary)
+        _recount_failed_flow(tables, summary, row)
     elif summary["probe"] and update["event"] & FIRST and tables.rules.labels[PROBING] >= 0:
         slot, found = locate(
             tables.buckets, key_of(tables, tables.rules.labels[PROBING], summary["zone"], summary["address"])
@@ -97,12 +97,12 @@ def follow_unflagged(tables: Tables, update: Record, summary: Record, row: np.nd
 
 
 @subroutine
-def _follow_counted(tables: Tables, summary: Record) -> None:
+def _recount_failed_flow(tables: Tables, summary: Record, row: np.ndarray) -> None:
     """A flow that had failed so far has been retransmitted or answered."""
     slot = summary["slot"]
     candidate = tables.candidates[slot]
     if is_counted(tables.counters, candidate, summary) and mark_of(tables.counters, candidate, summary)["failed"]:
-        if is_bystander(tables, slot, summary):
+        if is_bystander(tables, slot, summary, row):
             dismiss_bystander(tables, slot, summary)
         elif rule_of(tables, slot)["kind"] == PROBING:
             count_flow(tables.counters, slot, candidate, summary, 0.0)
@@ -136,6 +136,18 @@ def follow_login(tables: Tables, update: Record, summary: Record) -> None:
         conclusive = update["state"] & LOGGED_IN != 0 or candidate["refusals"] > 0
         sprays = hosts.counts[slot, VICTIM]["listed"] >= _SPRAY_VICTIMS and update["state"] & LOGGED_IN != 0
         if conclusive and (sprays or is_listed(hosts, slot, VICTIM, summary["address"][VICTIM])):
+            first = candidate["logins"] == 0
             candidate["logins"] += 1
+            if update["state"] & LOGGED_IN or update["refusals"] or _is_like_the_guesses(candidate, update):
+                first |= candidate["sure_logins"] == 0
+                candidate["sure_logins"] += 1
             candidate["last_tick"], candidate["latest"] = max(candidate["last_tick"], update["tick"]), update
-            touch(tables, slot, candidate["logins"] == 1)
+            touch(tables, slot, first)
+
+
+@inlined
+def _is_like_the_guesses(candidate: Record, update: Record) -> bool:
+    """An answered request may be for a public page. The right guess is about as long as the wrong ones."""
+    usual = candidate["payload"] / max(candidate["refusals"], 1)
+    request = update["payload"][update["client"]] / max(np.int64(update["acceptances"]), 1)
+    return abs(request - usual) <= _GUESS_LENGTH_TOLERANCE

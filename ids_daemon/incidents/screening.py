@@ -5,12 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ids_daemon.decode.records import TCP, UDP, Record
+from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.flows.update import LOGGED_IN, SAW_SYN, established, is_excused
 from ids_daemon.incidents.candidates import FLOODING, GUESSING, PROBING, Tables, rule_of
+from ids_daemon.incidents.counters import has_port
 from ids_daemon.incidents.flow_summary import ATTACKER, VICTIM
 from ids_daemon.incidents.hosts import find_top
 from ids_daemon.jit import inlined
 from ids_daemon.lookup import in_ranges
+from ids_daemon.model.manifest import MEDIUM
 
 _COLUMNS = (
     *("sweep_failed_share_10m", "sweep_received_per_flow_10m", "source_failed_share_30s", "to_everyday_port"),
@@ -26,6 +29,7 @@ _SETTLED_FLOWS, _NEARLY_ALL = 8, 0.8
 _HEAVY_SOURCE_FLOWS = 3
 _SINGLE_PACKETS = 1.2  # Packets for each flow, in a flood that never retransmits.
 _MOST_SYN_RETRIES = 8
+_FLOOD_PAUSE = 20 * TICKS_PER_SECOND
 
 
 def screening_columns(names: Sequence[str], second_stage: bool) -> np.ndarray:
@@ -72,7 +76,7 @@ def _is_dead_link(tables: Tables, summary: Record, row: np.ndarray) -> bool:
 
 
 @inlined
-def is_bystander(tables: Tables, slot: int, summary: Record) -> bool:
+def is_bystander(tables: Tables, slot: int, summary: Record, row: np.ndarray) -> bool:
     """Whether the flow is ordinary use amid a scan or flood whose own flows nearly all fail."""
     candidate, kind, hosts = tables.candidates[slot], rule_of(tables, slot)["kind"], tables.counters.hosts
     settled = candidate["flows"] >= _SETTLED_FLOWS and candidate["failed"] >= _NEARLY_ALL * candidate["flows"]
@@ -84,6 +88,11 @@ def is_bystander(tables: Tables, slot: int, summary: Record) -> bool:
         1 < summary["packets"] <= _MOST_SYN_RETRIES and candidate["packets"] < _SINGLE_PACKETS * candidate["flows"]
     )
     if kind != FLOODING or (summary["failed"] and not retries):
+        return False
+    # Only a flood that is loud, goes on and hits this port may cover anyone, and never a source that sends much.
+    goes_on = summary["tick"] - candidate["last_tick"] <= _FLOOD_PAUSE and candidate["severity"] <= MEDIUM
+    sends_much = len(tables.rules.columns) > 0 and row[tables.rules.columns[_PAIR_PACKETS]] >= _ORDINARY_PACKETS_IN_2S
+    if sends_much or not (goes_on and has_port(tables.counters, slot, summary["port"][VICTIM])):
         return False
     place = find_top(hosts, slot, ATTACKER, summary)
     return place < 0 or hosts.activity[slot, ATTACKER, place]["flows"] < _HEAVY_SOURCE_FLOWS

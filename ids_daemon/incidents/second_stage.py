@@ -1,7 +1,7 @@
 """The second stage: named rules that judge a candidate as a whole. docs/detection.md lists them.
 
 A rule lets a candidate off only for a fact that an attack does not show. For less than that it casts doubt, and the
-incident is raised quietly. Every hand-set threshold of this stage stands here or in `screening.py`.
+incident is raised quietly. The thresholds of these rules stand here, and those about one flow in `screening.py`.
 """
 
 from collections.abc import Callable
@@ -52,7 +52,7 @@ _CLIENT_PACKETS_PER_SECOND = 25  # One ordinary client sends a service that fail
 _HARMLESS_PACKETS_PER_SECOND, _HARMLESS_IF_REFUSED = 20, 100
 _START_SECONDS = 2  # For this long, connections from before the sensor started are still turning up.
 _CROWD_PACKETS_PER_SECOND = 2_000  # Beyond this, even ordinary clients are worth a word.
-_SEVERAL_HOSTS = 5
+_SEVERAL_HOSTS, _DOWNLOAD_PACKETS_PER_SECOND = 5, 20_000
 _USUAL_LOAD_FACTOR, _USUAL_LOAD_SECONDS = 3, 120
 _BROWSER_CONNECTIONS, _HOLDING_SECONDS = 30, 10
 _POOL_SIZE, _CLIENT_CONNECTIONS = 150, 20
@@ -154,7 +154,8 @@ def one_way_view(facts: Facts) -> Judgement | None:
     """Real connections whose other direction is out of view are unanswered only as far as the sensor can tell."""
     if not _most(facts.sample["stream"]):
         return None
-    return _doubt("these may be real connections, seen in one direction") if _most(facts.to_home) else DISMISS
+    harmless = not _most(facts.to_home) and _packet_rate(facts) < _DOWNLOAD_PACKETS_PER_SECOND
+    return DISMISS if harmless else _doubt("these may be real connections, seen in one direction")
 
 
 def popular_destination(facts: Facts) -> Judgement | None:
@@ -194,7 +195,7 @@ def answers_everything(facts: Facts) -> Judgement | None:
 
 
 def outage(facts: Facts) -> Judgement | None:
-    """Once the server is back, each of their connections has many packets again."""
+    """The service's usual clients retry while it is down, and catch up when it is back."""
     recovered = facts.sample["proven"] & (facts.feature("channel_flows_2s") / 2 < _CLIENT_PACKETS_PER_SECOND)
     was_down = 2 * facts.counts["failed"] > facts.flows or _most(facts.sample["failed"])
     if was_down and _most(_is_modest(facts) | recovered) and _most(facts.used_service_before):
@@ -294,7 +295,7 @@ def outcome_of(counts: Record) -> Outcome:
     """How guessing has ended so far."""
     if counts["logins"]:
         rare = counts["logins"] <= 2 or counts["logins"] * _RARE_LOGIN < _tries(counts)
-        return "succeeded" if rare and counts["refusals"] else "unknown"
+        return "succeeded" if rare and counts["refusals"] and counts["sure_logins"] else "unknown"
     return "failed" if 2 * counts["refusals"] >= counts["flows"] else "unknown"
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec.structs import replace
 
 from ids_daemon.addresses import AddressSet
 from ids_daemon.detectors.base import NO_FINDINGS
@@ -155,16 +156,19 @@ class IncidentTracker:
         judgement = self._judge(slot) if earlier.doubt else self._schedule(slot, SURE)
         doubt = judgement.doubt if judgement.action is Action.RAISE else earlier.doubt
         victim = known.alerts.new_victim(tables, slot) if spec.grouping == "source" else None
-        news = spec.name == BRUTE_FORCE and candidate["logins"] and earlier.outcome != "succeeded"
-        if not (update_is_due or news or victim is not None or bool(doubt) != bool(earlier.doubt)):
+        got_in = spec.name == BRUTE_FORCE and candidate["logins"] and earlier.outcome != "succeeded"
+        if not (update_is_due or got_in or victim is not None or bool(doubt) != bool(earlier.doubt)):
             return None
         alert = self._describer.alert(tables, slot, time, doubt, earlier, victim)
         rises = alert.severity < earlier.severity
         if rises or victim is not None:
             worst = HIGH if spec.name == BRUTE_FORCE else spec.severity_from(AT_HOME[alert.direction][0])
             if known.alerts.allows(tick, rises, alert.severity <= worst):
+                candidate["review_tick"] = 0  # Another victim may be waiting for its alert.
                 return self._alert(slot, tick, alert)
             candidate["review_tick"] = tick + _REVIEW_TICKS
+        elif earlier.doubt != doubt:
+            known.report = earlier = replace(earlier, doubt=doubt)
         report = self._describer.progress(tables, slot, "updated", time, earlier)
         return self._keep(slot, report) if update_is_due or report.outcome != earlier.outcome else None
 

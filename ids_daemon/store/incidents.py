@@ -314,7 +314,7 @@ def _hosts(incident: Incident) -> Iterator[tuple[bytes, str]]:
     extent = incident.extent
     for role, top, listed in (
         ("attacker", incident.top_sources, extent and extent.attackers),
-        ("victim", incident.top_victims, extent and extent.victims),
+        ("victim", incident.top_victims, extent and (extent.victims or extent.first_victims)),
     ):
         for text in (*(host.ip for host in top), *(listed or ())):
             first, _, last = text.partition("-")

@@ -23,7 +23,7 @@ SERVICES = {
     "smb": (445, (200, 280), smb(0xC000006D), smb(0)),
     "mysql": (3_306, (0, 90), b"\x30\0\0\2\xff\x15\x04#28000", b"\7\0\0\2\0\0\0\2\0\0\0"),
     "postgresql": (5_432, (8, 1), b"E\0\0\0\x60SFATAL\0VFATAL\0C28P01\0", b"R\0\0\0\x08\0\0\0\0"),
-    "redis": (6_379, (), b"-WRONGPASS invalid\r\n", b"+OK\r\n"),
+    "redis": (6_379, (), b"-WRONGPASS invalid\r\n", b":1\r\n"),
 }
 
 
@@ -127,3 +127,15 @@ def test_the_third_alert_is_kept_for_a_success():
     guesses = [ssh_guesses(12, 60 * turn, client=STRANGER, server=f"10.0.1.{turn + 1}") for turn in range(5)]
     found = alerts(*guesses, ssh(300, *RIGHT_PASSWORD, client=STRANGER, server="10.0.1.5"))
     assert [alert.severity for alert in found] == [4, 4, 1]
+
+
+def test_a_public_page_after_refusals_is_no_success():
+    page = session(300, 400, SERVICES["http"][3], client=STRANGER, port=8_123)
+    (incident,) = closed(tries("http", 15, client=STRANGER), page)
+    assert (incident.outcome, incident.severity) == ("unknown", 4)
+
+
+def test_a_polite_goodbye_does_not_undo_a_refusal():
+    turns = SERVICES["redis"][2], b"QUIT\r\n", b"+OK\r\n"
+    (incident,) = closed([f for n in range(15) for f in session(20 * n, 30 + n % 7, *turns, port=6_379)])
+    assert incident.outcome == "failed"

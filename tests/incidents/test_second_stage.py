@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from ids_daemon.addresses import AddressSet
 from ids_daemon.config import Allowance, Expiry, Network
 from tests import attacks
 from tests.attacks import ATTACKER, VICTIM, at, default_model, strangers
@@ -250,3 +251,17 @@ def test_usual_clients_that_wait_for_a_stalled_server_page_nobody():
 def test_clients_that_catch_up_after_an_outage_page_nobody():
     back = [f for n in range(1_500) for f in session(80 + n / 150, *[400, 1_400] * 4, client=DESKS[n % 30], port=443)]
     assert not pages(visits(), retries(start=20, seconds=60), back)
+
+
+@pytest.mark.parametrize("start", [15, 7_200])
+def test_an_earlier_flood_of_syns_does_not_hide_a_flood_of_requests(start):
+    trickle = retries(seconds=30, sources=DESKS[:1], rate=12)
+    flood = [f for n in range(3_000) for f in session(start + n / 600, 90, 300, client="203.0.113.7", port=443)]
+    assert pages(trickle, flood)
+
+
+def test_of_more_than_a_thousand_victims_the_first_thousand_are_kept():
+    probes = [Packet(n * 1_000, "S", src=ATTACKER, dst=f"10.1.{n // 256}.{n % 256}", dport=445) for n in range(1_500)]
+    (sweep,) = closed(probes)
+    kept = AddressSet.from_texts(sweep.extent.first_victims)
+    assert sweep.extent.victims is None and sum(probe.dst in kept for probe in probes) == 1_000
