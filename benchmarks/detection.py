@@ -112,7 +112,7 @@ def ablation(captures: list[LabelledTraffic]) -> None:
         "no host windows": (dataset.with_columns(sensor_flow.COLUMNS.names), {}),
     }
     for name, (rows, settings) in variants.items():
-        model = train_model(rows, settings=settings)
+        model = train_model(rows, settings=settings).with_manifest(second_stage=None)
         ordinary = (from_scenario(simulation.ordinary(kind, SEED, 900, 20_000)) for kind in simulation.ORDINARY)
         made = replay_all(model, _generated_attacks(3)) + replay_all(model, ordinary)
         print(f"{name}: public {_line(replay_all(model, captures))}; generated {_line(made)}")
