@@ -58,7 +58,7 @@ def test_slow_guessing_is_found_by_its_status_codes_and_a_success_pages_from_any
     assert found[0].incident_id == found[1].incident_id
 
 
-@pytest.mark.parametrize("service", SERVICES.keys() - {"http"})
+@pytest.mark.parametrize("service", sorted(SERVICES.keys() - {"http"}))
 def test_logins_that_succeed_are_no_guessing_however_many(service):
     assert not alerts(tries(service, 200, gap=0.3, accepted=True))
 
