@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ids_daemon.app.verdicts import with_narrowed_verdicts
+from ids_daemon.app.early_verdicts import with_narrowed_verdicts
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ids_daemon.app import promotion
+from ids_daemon.app.early_verdicts import narrowed
 from ids_daemon.app.promotion import ACTIVE, daemon_takes_records, named_model
 from ids_daemon.app.replay import passed_over
-from ids_daemon.app.verdicts import narrowed
 from ids_daemon.config import Config
 from ids_daemon.engine import Engine
 from ids_daemon.errors import UsageError, UserError

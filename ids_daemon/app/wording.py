@@ -1,6 +1,7 @@
-"""What the templates of the report and the console call, so that both word an incident alike."""
+"""Wording that the terminal, the report and the console share, and the filters that give it to the templates."""
 
-from collections.abc import Callable
+import difflib
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ids_daemon.app.advice import advice_on, title_of
@@ -12,6 +13,12 @@ from ids_daemon.model.site import FALSE, TRUE
 from ids_daemon.sinks.summary import calls_out, endpoints, explanation, short_name
 from ids_daemon.store.triage import NEW, SENSOR, Decision
 from ids_daemon.text import counted, duration, moment, utc
+
+
+def did_you_mean(typed: str, choices: Iterable[str]) -> str:
+    """A question that ends in a space, or nothing if no choice is close."""
+    spelled = {choice.lower(): choice for choice in choices}
+    return "".join(f"did you mean {spelled[near]}? " for near in difflib.get_close_matches(typed.lower(), spelled, 1))
 
 
 def verdict_in_words(said: str) -> str:

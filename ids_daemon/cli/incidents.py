@@ -23,6 +23,7 @@ from ids_daemon.text import printable
 if TYPE_CHECKING:
     from ids_daemon.app.incidents import StoredIncident
     from ids_daemon.store.search import Query
+    from ids_daemon.store.state import StateDirectory
 
 
 def _filters(limit: int) -> Option:
@@ -47,7 +48,7 @@ def _filters(limit: int) -> Option:
             multiple=True,
             help="What people have done about it. May be repeated.",
         ),
-        click.option("--verdict", type=str.lower, metavar="WORD", help="false, true, a class, or none."),
+        click.option("--verdict", metavar="WORD", help="false, true, a class, or none."),
         limit_option(limit),
     )
 
@@ -69,12 +70,13 @@ def incidents() -> None:
 @state_options
 @_filters(limit=50)
 @_as_json
-def list_incidents(config_path: Path | None, state_dir: str | None, as_json: bool, **filters: Any) -> None:
+@usage_errors()
+def list_incidents(as_json: bool, **options: Any) -> None:
     """Print the latest incidents, in order of time."""
     from ids_daemon.app.incidents import latest_incidents
     from ids_daemon.cli.stored import stored_table
 
-    found, total = latest_incidents(state_of(config_path, state_dir)[1], _query(**filters))
+    found, total = latest_incidents(*_search(**options))
     if as_json:
         for stored in reversed(found):
             _print_event(stored)
@@ -123,11 +125,12 @@ def inspect(
 @click.option("-o", "--output", required=True, metavar="FILE", help="The page to write; - is standard output.")
 @state_options
 @_filters(limit=2_000)
-def report(output: str, config_path: Path | None, state_dir: str | None, **filters: Any) -> None:
+@usage_errors()
+def report(output: str, **options: Any) -> None:
     """Write one self-contained HTML page with a timeline, the hosts involved and each explanation."""
     from ids_daemon.app.incidents import write_report
 
-    write_report(state_of(config_path, state_dir)[1], _query(**filters), output)
+    write_report(*_search(**options), output)
 
 
 @incidents.command(epilog="Example: sudo ids-daemon incidents mark 0f5617 false")
@@ -228,11 +231,16 @@ def _decide(
         )
 
 
-def _query(severity: str | None, limit: int, **filters: Any) -> "Query":
+def _search(
+    config_path: Path | None, state_dir: str | None, severity: str | None, limit: int, **filters: Any
+) -> tuple["StateDirectory", "Query"]:
+    from ids_daemon.app.classes import with_known_classes
     from ids_daemon.config import SEVERITIES
     from ids_daemon.store.search import Query
 
-    return Query(severity=SEVERITIES[severity] if severity else None, limit=limit or None, **filters)
+    config, state = state_of(config_path, state_dir)
+    query = Query(severity=SEVERITIES[severity] if severity else None, limit=limit or None, **filters)
+    return state, with_known_classes(state, config, query)
 
 
 def _print_event(stored: "StoredIncident") -> None:

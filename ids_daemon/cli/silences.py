@@ -60,15 +60,13 @@ def add(
     **fields: Any,
 ) -> None:
     """Silence what is like the incident ID, or all that matches the options."""
+    from ids_daemon.app.classes import known_class
     from ids_daemon.app.silences import add_silence, preview, scope_in_words
     from ids_daemon.app.triage import action_by, local_user
 
     config, state = state_of(config_path, state_dir)
+    fields["label"] = fields["label"] and known_class(state, config, fields["label"])
     draft = _draft(state, incident_id, scope, fields)
-    if fields["label"]:  # A misspelt class would silence nothing.
-        from ids_daemon.app.verdicts import require_class
-
-        require_class(state, config, fields["label"])
     covered = preview(state, draft)
     until = f"until {utc(expires)}" if expires else "until it is removed"
     if dry_run:

@@ -1,6 +1,5 @@
 """`ids-daemon simulate`."""
 
-import difflib
 import logging
 import math
 import shlex
@@ -89,13 +88,14 @@ def simulate(kind: str, output: str, seed: int, seconds: float | None, start: in
 
 
 def _generate(kind: str, seed: int, seconds: float | None) -> "Scenario":
+    from ids_daemon.app.wording import did_you_mean
     from ids_daemon.simulation import ORDINARY, attack_in_traffic, demo, ordinary
     from ids_daemon.simulation.compromise import COMPROMISES, compromise
     from ids_daemon.simulation.eventful_day import eventful_day
     from ids_daemon.simulation.office import office_days
 
     if kind not in (kinds := _classes_by_kind()):
-        nearest = "".join(f"did you mean {name}? " for name in difflib.get_close_matches(kind.lower(), kinds, 1))
+        nearest = did_you_mean(kind, kinds)
         raise click.UsageError(f"there is no kind {printable(kind)}; {nearest}`simulate --list` shows them all")
     if kind in ORDINARY:
         return ordinary(kind, seed, seconds or _DEFAULT_SECONDS)

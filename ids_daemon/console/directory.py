@@ -1,6 +1,5 @@
 """The inventory's hosts, held in memory. A large one takes seconds to read, so a thread does that."""
 
-import importlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import NamedTuple
@@ -25,7 +24,6 @@ class HostDirectory:
         self._version = self._saved_at()
         self._ready: Future[Hosts] = self._reader.submit(self._read)
         self._latest = self._ready
-        self._reader.submit(importlib.import_module, "ids_daemon.app.verdicts")  # So that the first verdict is quick.
 
     @property
     def hosts(self) -> Hosts:

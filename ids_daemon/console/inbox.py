@@ -10,10 +10,12 @@ from urllib.parse import urlencode
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
+from ids_daemon.app.classes import with_known_classes
 from ids_daemon.app.incidents import incident_groups, page_of_incidents
 from ids_daemon.app.times import past_time
 from ids_daemon.config import SEVERITIES
 from ids_daemon.console.context import console, render
+from ids_daemon.errors import UsageError
 from ids_daemon.store.search import Group, Position, Query
 from ids_daemon.store.triage import NEW, STATES
 
@@ -42,8 +44,8 @@ def inbox() -> ResponseReturnValue:
     state, asked = console().state, {name: text.strip() for name, text in request.args.items() if text.strip()}
     problem, tab = None, asked.get("state", NEW)
     try:
-        query, after = _query(asked), _position(asked.get("after"))
-    except ValueError as error:
+        query, after = with_known_classes(state, console().config, _query(asked)), _position(asked.get("after"))
+    except (ValueError, UsageError) as error:
         problem, query, after = str(error), Query(limit=0), None
     # Whoever asks for a host, or for the lowest severity, wants the background too.
     only_background = "background" in asked

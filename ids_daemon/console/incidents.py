@@ -7,9 +7,10 @@ from flask import Blueprint, abort, request, send_file
 from flask.typing import ResponseReturnValue
 
 from ids_daemon.app import triage
-from ids_daemon.app.advice import KNOWN_CLASSES
+from ids_daemon.app.classes import offered_classes
 from ids_daemon.app.incidents import StoredIncident, alerts_of, incident_with_id, page_of_incidents
 from ids_daemon.app.packets import packets_in
+from ids_daemon.app.verdicts import mark
 from ids_daemon.console.context import console, done, new_action, render
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.sinks.summary import own_names
@@ -45,7 +46,7 @@ def incident(incident_id: str) -> ResponseReturnValue:
         alerts=alerts_of(state, incident_id)[::-1],
         packets=list(islice(packets, _MOST_PACKETS)),
         packet_count=len(packets),
-        classes=[name for name in KNOWN_CLASSES if name != shown.label],
+        classes=[name for name in offered_classes(state) if name != shown.label],
         next_new=_next_new(shown),
     )
 
@@ -60,8 +61,6 @@ def evidence(incident_id: str) -> ResponseReturnValue:
 @pages.post("/decide")
 def decide() -> ResponseReturnValue:
     """A row's own button names its incident in the URL, and then the ticked boxes do not count."""
-    from ids_daemon.app.verdicts import mark  # It loads numba, which the inbox does without.
-
     ours, action, seen = (
         console(),
         new_action(),

@@ -6,7 +6,7 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from ids_daemon.app import silences
-from ids_daemon.app.advice import KNOWN_CLASSES
+from ids_daemon.app.classes import known_class, offered_classes
 from ids_daemon.app.times import expiry
 from ids_daemon.console.context import console, done, local_path, new_action, render
 from ids_daemon.console.incidents import stored_or_404
@@ -35,7 +35,8 @@ def new() -> ResponseReturnValue:
         draft = scopes[chosen]
     elif any(asked.get(name) for name in ("attacker", "victim", "domain", "port", "class")):
         try:
-            draft = _drafted(asked)
+            label = asked.get("class") and known_class(console().state, console().config, asked["class"])
+            draft = _drafted(asked.to_dict() | {"class": label or ""})
         except UsageError as error:
             problem = str(error)
     page = render(
@@ -47,7 +48,7 @@ def new() -> ResponseReturnValue:
         problem=problem,
         preview=draft and silences.preview(console().state, draft),
         most_shown=_MOST_SHOWN,
-        classes=list(dict.fromkeys([*KNOWN_CLASSES, *filter(None, [draft and draft.label])])),
+        classes=list(dict.fromkeys([*offered_classes(console().state), *filter(None, [draft and draft.label])])),
         destination=local_path(asked.get("next", "/silences")),
     )
     return page, 400 if problem else 200

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 
+from ids_daemon.app.early_verdicts import keep_incident_scopes
 from ids_daemon.app.promotion import announce
-from ids_daemon.app.verdicts import keep_incident_scopes
 from ids_daemon.config import Config
 from ids_daemon.daemon.health import Health
 from ids_daemon.daemon.inputs import Input, input_kind

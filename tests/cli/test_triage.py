@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from ids_daemon.cli.main import cli as root
 from ids_daemon.errors import UserError
+from ids_daemon.files import packaged
 from ids_daemon.incidents.incident import Extent
 from ids_daemon.store.incidents import IncidentStore
 from tests.samples import notice, tunnel, validate
@@ -44,6 +45,31 @@ def test_decisions_show_everywhere_and_can_be_filtered_by(run):
     page = run("incidents", "report", "-o", "-", "--limit", "1")
     assert ONE in page and TWO not in page and "the owner" in page
     assert TWO in run("incidents", "report", "-o", "-", "--triage", "closed")
+
+
+@pytest.mark.parametrize("command", ["list", "report -o -"])
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--class scan --class flod", "no class flod; did you mean flood? the choices are scan, flood,"),
+        ("--verdict flase", "no verdict or class flase; did you mean false? the choices are false, true, none, scan,"),
+    ],
+)
+def test_a_mistyped_filter_is_wrong_usage(run, command, words, message):
+    assert message in run("incidents", *command.split(), *words.split(), status=2)
+
+
+def test_the_classes_of_stored_incidents_of_verdicts_and_of_the_daemons_model_can_be_named(run, tmp_path):
+    with IncidentStore(tmp_path, writable=True) as store:
+        store.write([notice(3, label="DDoS")])
+    run("incidents", "mark", ONE, "ddos")
+    run("incidents", "mark", TWO, "audit", "--new-class")
+    assert list(listed(run, "--class", "ddos")) == [f"{3:012}"] and list(listed(run, "--verdict", "DDoS")) == [ONE]
+    assert list(listed(run, "--verdict", "Audit")) == [TWO] and not listed(run, "--class", "beacon")
+    assert "covered 1 stored" in run("silences", "add", "--attacker", "192.0.2.1", "--class", "ddos", "--dry-run")
+    assert "anomaly, DDoS, audit\n" in run("incidents", "list", "--class", "r2l", status=2)
+    shutil.copy(packaged("models/nsl-kdd.model"), tmp_path / "active.model")
+    assert not listed(run, "--class", "r2l")
 
 
 def test_undo_goes_back_step_by_step(run):

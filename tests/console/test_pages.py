@@ -51,7 +51,8 @@ def test_the_filter_is_in_the_url(client, store, query, numbers):
     ("path", "status"),
     [
         *((f"/?{query}", 400) for query in ("since=x", "state=x", "severity=9", "after=1.x.y", "host=10.0.0.0/99")),
-        *((f"/?{query}", 200) for query in ("host=%00%ff'", "class=%27", "from=0001-01-01", "host=fe80::1%25a")),
+        *((path, 400) for path in ("/?class=%27", "/?verdict=flase", "/silences/new?victim=::1&class=scna")),
+        *((f"/?{query}", 200) for query in ("host=%00%ff'", "class=beacon", "from=0001-01-01", "host=fe80::1%25a")),
         *((f"/silences/new?{query}", 400) for query in ("port=22", "victim=::1&port=99999", "attacker=gate")),
         *((path, 404) for path in ("/incidents/0", "/hosts/gate", "/incidents/..%2f/evidence.pcap", "/x")),
     ],
@@ -135,3 +136,8 @@ def test_a_user_who_may_only_read_is_told_so(client, monkeypatch, path):
     form = {"token": client.token, "incident": f"{ONE}:1", "action": "x", "victim": "::1", "expires": "1h"}
     answer = client.post(path, data=form | {"reason": "ours"} | ({"verdict": "false"} if path == "/decide" else {}))
     assert "is read-only for this user" in answer.text and rows(client, "/?verdict=none") == [1]
+
+
+def test_the_classes_of_a_users_own_model_are_offered(client, store):
+    store.write([notice(2, label="DDoS")])
+    assert all('value="DDoS"' in client.get(path).text for path in (f"/incidents/{ONE}", "/silences/new"))
