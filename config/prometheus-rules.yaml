@@ -122,3 +122,44 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Traffic has moved away from what the model learned. Run `ids-daemon learn`, compare and promote.
+
+  # These have data only from a daemon that reads flow records.
+  - name: ids-daemon-records
+    rules:
+      # An exporter has no series until it is first heard, so this also covers one that is silent after a restart.
+      - alert: IdsNoFlowRecords
+        expr: rate(ids_flow_records_total[10m]) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: No flow records arrive. Check the exporters, the firewall and records.exporters, or the followed logs.
+
+      - alert: IdsExporterSilent
+        expr: ids_exporter_silence_seconds > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: An exporter has sent nothing for 30 minutes. If it was removed on purpose, restart the daemon.
+
+      - alert: IdsExporterDatagramsLost
+        expr: rate(ids_exporter_sequence_gaps_total[10m]) > 0.01 * rate(ids_exporter_datagrams_total[10m])
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of an exporter's datagrams are lost. Check the path from it, and ids_netflow_drops_total.
+
+      - alert: IdsDatagramsDropped
+        expr: >-
+          rate(ids_netflow_drops_total[5m])
+          > 0.01 * sum without (exporter) (rate(ids_exporter_datagrams_total[5m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The kernel drops over 1% of the NetFlow datagrams. Raise the sysctl net.core.rmem_max and restart.
+
+      # After a restart it is normal to wait some minutes for the templates.
+      - alert: IdsExporterTemplatesMissing
+        expr: rate(ids_exporter_unknown_templates_total[5m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: An exporter's records cannot be read without their template. Have it send templates every minute.

@@ -173,3 +173,52 @@ tests:
       - expr: count by (instance) (ALERTS{alertname="IdsMirrorUnreadable",alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_flow_records_total{instance="faulty"}', values: 0x47}
+      - {series: 'ids_flow_records_total{instance="sound"}', values: 0+9x20 180x26}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsNoFlowRecords",alertstate="firing"})
+        eval_time: 45m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_exporter_silence_seconds{exporter="192.0.2.1",instance="faulty"}', values: 0+60x37}
+      - {series: 'ids_exporter_silence_seconds{exporter="192.0.2.1",instance="sound"}', values: 0+60x20 0+60x16}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsExporterSilent",alertstate="firing"})
+        eval_time: 35m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_exporter_sequence_gaps_total{exporter="192.0.2.1",instance="faulty"}', values: 0+50x32}
+      - {series: 'ids_exporter_sequence_gaps_total{exporter="192.0.2.1",instance="sound"}', values: 0+1x32}
+      - {series: 'ids_exporter_datagrams_total{exporter="192.0.2.1",instance="faulty"}', values: 0+1000x32}
+      - {series: 'ids_exporter_datagrams_total{exporter="192.0.2.1",instance="sound"}', values: 0+1000x32}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsExporterDatagramsLost",alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_netflow_drops_total{instance="faulty"}', values: 0+50x32}
+      - {series: 'ids_netflow_drops_total{instance="sound"}', values: 0+1x32}
+      - {series: 'ids_exporter_datagrams_total{exporter="192.0.2.1",instance="faulty"}', values: 0+1000x32}
+      - {series: 'ids_exporter_datagrams_total{exporter="192.0.2.1",instance="sound"}', values: 0+1000x32}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsDatagramsDropped",alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'ids_exporter_unknown_templates_total{exporter="192.0.2.1",instance="faulty"}', values: 0+20x47}
+      - {series: 'ids_exporter_unknown_templates_total{exporter="192.0.2.1",instance="sound"}', values: 0+20x20 400x26}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="IdsExporterTemplatesMissing",alertstate="firing"})
+        eval_time: 45m
+        exp_samples: [{labels: '{instance="faulty"}', value: 1}]

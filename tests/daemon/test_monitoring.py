@@ -11,6 +11,7 @@ from scapy.layers.inet import IP, UDP
 from scapy.layers.l2 import Ether
 
 from ids_daemon.files import packaged
+from tests.exports import send, v5
 from tests.rig import CLIENT, METRICS_PORT, SERVER, Daemon, eventually, fetch
 from tests.traffic import MACS, udp
 
@@ -23,13 +24,27 @@ def prometheus_installed(need):
     need(shutil.which("prometheus") and shutil.which("promtool"), "prometheus")
 
 
-def rules():
-    return yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
+def rules_by_group():
+    return {group["name"]: group["rules"] for group in yaml.safe_load(RULES.read_text())["groups"]}
+
+
+def series_in(group):
+    return [name for rule in rules_by_group()[group] for name in re.findall(r"ids_\w+(?:{.*?})?", rule["expr"])]
 
 
 def test_every_rule_passes_a_unit_test():
     subprocess.run(["promtool", "test", "rules", RULE_TESTS], check=True)
-    assert set(re.findall(r'alertname="(\w+)"', RULE_TESTS.read_text())) == {rule["alert"] for rule in rules()}
+    alerts = {rule["alert"] for rules in rules_by_group().values() for rule in rules}
+    assert set(re.findall(r'alertname="(\w+)"', RULE_TESTS.read_text())) == alerts
+
+
+def test_a_collector_has_every_series_that_the_rules_on_flow_records_read(pair, tmp_path):
+    settings = {"capture": {"interfaces": []}, "records": {"netflow": "127.0.0.1:2055", "exporters": ["127.0.0.1"]}}
+    with Daemon(pair.server, tmp_path, **settings) as daemon:
+        with pair.server.entered():
+            send("127.0.0.1:2055", v5())
+        wanted = set(series_in("ids-daemon-records"))
+        assert eventually(lambda: wanted <= set(re.findall(r"(?m)^ids_\w+", daemon.get("/metrics")[1])))
 
 
 def test_prometheus_scrapes_the_daemon_and_every_dashboard_query_has_data(pair, tmp_path):
@@ -58,9 +73,7 @@ def test_prometheus_scrapes_the_daemon_and_every_dashboard_query_has_data(pair, 
             assert eventually(lambda: has_data('ids_incidents_total{class="scan"} == 1'))
             panels = json.loads(packaged("config/grafana-dashboard.json").read_text())["panels"]
             queries = [target["expr"] for panel in panels for target in panel["targets"]]
-            for query in queries + [
-                name for rule in rules() for name in re.findall(r"ids_\w+(?:{.*?})?", rule["expr"])
-            ]:
+            for query in queries + series_in("ids-daemon"):
                 print(query)  # pytest shows it if this fails.
                 eventually(lambda query=query: has_data(query))
     finally:
