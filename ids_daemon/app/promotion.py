@@ -10,8 +10,8 @@ from pathlib import Path
 from ids_daemon.app.early_verdicts import with_narrowed_verdicts
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
-from ids_daemon.files import whole_output
 from ids_daemon.model.file import Model, load_model, model_bytes, model_for_input, shipped_models
+from ids_daemon.store.ownership import output_with_mode
 from ids_daemon.store.sensor_status import read_status
 from ids_daemon.store.state import StateDirectory
 
@@ -126,8 +126,7 @@ def _write(path: Path, content: bytes) -> None:
 @contextmanager
 def _replacing(path: Path, content: bytes) -> Iterator[None]:
     """The content is written on entry, and takes the path's place on exit."""
-    with whole_output(path) as stream:
-        os.fchmod(stream.fileno(), 0o640)
+    with output_with_mode(path) as stream:
         stream.write(content)
         stream.flush()
         yield

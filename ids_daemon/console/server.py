@@ -17,7 +17,7 @@ from ids_daemon.config import Config
 from ids_daemon.console.access import Access
 from ids_daemon.console.site import create_site
 from ids_daemon.errors import UserError
-from ids_daemon.files import whole_output
+from ids_daemon.store.ownership import output_with_mode
 from ids_daemon.store.state import StateDirectory
 
 log = logging.getLogger(__name__)
@@ -60,8 +60,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def _secret_in(path: Path) -> str:
     """The file is made if it is missing."""
     if not path.exists():
-        with whole_output(path) as stream:
-            os.fchmod(stream.fileno(), 0o600)
+        with output_with_mode(path, 0o600) as stream:
             stream.write(secrets.token_urlsafe(32).encode() + b"\n")
     if path.stat().st_mode & 0o007:
         raise UserError(f"every user can open {path}; run `chmod o= {path}`, or delete it to get a new secret")

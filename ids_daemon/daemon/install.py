@@ -17,8 +17,9 @@ import msgspec
 import ids_daemon
 from ids_daemon.config import INSTALLED_CONFIG, host_and_port, load_config
 from ids_daemon.errors import UserError
-from ids_daemon.files import expanded, packaged, whole_output
+from ids_daemon.files import expanded, packaged
 from ids_daemon.sources.interfaces import default_interface, require_interface
+from ids_daemon.store.ownership import output_with_mode
 from ids_daemon.store.state import SERVICE_LOGS, SERVICE_STATE
 
 log = logging.getLogger(__name__)
@@ -206,8 +207,7 @@ def _require_systemd_and_root() -> None:
 
 
 def _write(path: Path, text: str, mode: int) -> None:
-    with whole_output(path) as stream:
-        os.fchmod(stream.fileno(), mode)
+    with output_with_mode(path, mode) as stream:
         stream.write(text.encode())
 
 

@@ -1,7 +1,6 @@
 """Incidents, their hosts and their alerts in the store, with the evidence pcaps in a folder beside it."""
 
 import logging
-import os
 import socket
 import sqlite3
 import time
@@ -14,10 +13,10 @@ import msgspec
 from ids_daemon.addresses import IPV4_PREFIX
 from ids_daemon.config import MEGABYTE, EvidenceSettings, StoreSettings
 from ids_daemon.errors import UserError
-from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.store.database import Database
 from ids_daemon.store.notice import Delivered, Notice
+from ids_daemon.store.ownership import output_with_mode
 from ids_daemon.store.search import (
     Conditions,
     Group,
@@ -174,8 +173,7 @@ class IncidentStore:
         """The incident matters more than its evidence, so a failure here does not undo the transaction."""
         pcap, incident_id = notice.evidence or b"", notice.incident.incident_id
         try:
-            with whole_output(self._pcap(incident_id)) as stream:
-                os.fchmod(stream.fileno(), 0o640)
+            with output_with_mode(self._pcap(incident_id)) as stream:
                 stream.write(pcap)
         except (OSError, UserError):
             return False

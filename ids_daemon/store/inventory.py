@@ -1,17 +1,12 @@
 """The inventory in the state directory: the daemon's tables, and apart from them the hosts that replays found."""
 
-import os
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ipaddress import ip_address
-from pathlib import Path
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
-from ids_daemon.files import whole_output
 from ids_daemon.inventory.known_host import KnownHost
 from ids_daemon.inventory.memory import MEMORY
 from ids_daemon.inventory.records import DEVICE, HOST, LEASED, PREFIX, SAVED_TABLES, SERVICE, STATE
@@ -63,7 +58,7 @@ def save_inventory(state: StateDirectory, saved: SavedInventory) -> None:
     used = destinations.take(np.flatnonzero(destinations["value"]))
     arrays = saved.contents | {"facts": np.frombuffer(facts, np.uint8), "destinations": used}
     # NumPy's own level of compression takes several times as long, and hashed keys gain nothing from it.
-    with _private(state, state.inventory) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, True, 1) as npz:
+    with state.writing(state.inventory) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, True, 1) as npz:
         for name, array in arrays.items():
             with npz.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
@@ -79,7 +74,7 @@ def read_inventory(state: StateDirectory) -> SavedInventory:
 
 
 def save_replayed_hosts(state: StateDirectory, hosts: list[KnownHost]) -> None:
-    with _private(state, state.replayed_hosts) as stream:
+    with state.writing(state.replayed_hosts) as stream:
         stream.write(msgspec.json.encode(_ReplayedHosts(FORMAT_VERSION, hosts)))
 
 
@@ -91,13 +86,6 @@ def read_replayed_hosts(state: StateDirectory) -> list[KnownHost]:
     except ValueError as error:
         raise DamagedFileError(error) from error
     return hosts
-
-
-@contextmanager
-def _private(state: StateDirectory, path: Path) -> Iterator[BinaryIO]:
-    with state.as_owner(), whole_output(path) as stream:
-        os.fchmod(stream.fileno(), 0o640)
-        yield stream
 
 
 def _decoded(content: bytes, kind: type[Content]) -> Content:

@@ -7,7 +7,6 @@ import numpy as np
 
 from ids_daemon.decode.flow_records import FLOW_RECORD, Records
 from ids_daemon.decode.names.events import NAME_EVENT, NO_NAMES, Names
-from ids_daemon.files import whole_output
 from ids_daemon.sources.logs.positions import Positions
 from ids_daemon.store.arrays import DamagedFileError, read_arrays
 from ids_daemon.store.state import StateDirectory
@@ -17,7 +16,7 @@ def save_positions(state: StateDirectory, positions: Positions, pending: Records
     """`pending` is what has been read up to these positions, but not yet processed. Both are saved, or neither."""
     content, encoded = io.BytesIO(), np.frombuffer(msgspec.json.encode(positions), np.uint8)
     np.savez(content, positions=encoded, flows=pending.flows, events=pending.names.events, text=pending.names.text)
-    with whole_output(state.log_positions) as stream:
+    with state.writing(state.log_positions) as stream:
         stream.write(content.getbuffer())
 
 

@@ -1,4 +1,4 @@
-"""Root writing in a folder that another user owns."""
+"""Who owns the files that we write, and who may read them."""
 
 import ctypes
 import os
@@ -6,6 +6,9 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+from ids_daemon.files import whole_output
 
 _CAPABILITY_VERSION_3, _CAP_DAC_READ_SEARCH = 0x2008_0522, 1 << 2
 _EFFECTIVE, _PERMITTED = range(2)
@@ -30,6 +33,14 @@ def as_owner_of(folder: Path) -> Iterator[None]:
     finally:
         libc.setfsuid(own_user)
         libc.setfsgid(own_group)
+
+
+@contextmanager
+def output_with_mode(path: Path, mode: int = 0o640) -> Iterator[BinaryIO]:
+    """Like `whole_output`, but neither the umask nor an earlier file decides who may read it."""
+    with whole_output(path) as stream:
+        os.fchmod(stream.fileno(), mode)
+        yield stream
 
 
 def hand_over(folder: Path, name: str) -> None:

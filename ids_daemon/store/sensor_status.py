@@ -1,11 +1,8 @@
 """How the daemon is doing, as it last wrote it to the state directory. Times are microseconds since 1970."""
 
-import os
-
 import msgspec
 from msgspec import Struct
 
-from ids_daemon.files import whole_output
 from ids_daemon.store.state import StateDirectory
 
 STATUS_SECONDS = 5
@@ -60,8 +57,7 @@ class SensorStatus(Struct, frozen=True, kw_only=True):
 
 
 def save_status(state: StateDirectory, status: SensorStatus) -> None:
-    with state.as_owner(), whole_output(state.sensor_status) as stream:
-        os.fchmod(stream.fileno(), 0o640)
+    with state.writing(state.sensor_status) as stream:
         stream.write(msgspec.json.encode(status) + b"\n")
 
 

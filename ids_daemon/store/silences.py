@@ -1,12 +1,10 @@
 """Silences in the state directory. Each has its own file, so a damaged one costs no other and none needs a lock."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from ids_daemon.files import whole_output
 from ids_daemon.incidents.silence import Silence
 from ids_daemon.store.state import StateDirectory
 
@@ -46,11 +44,8 @@ def silences_version(state: StateDirectory) -> list[tuple[str, int, int]]:
 
 
 def save_silence(state: StateDirectory, silence: Silence) -> None:
-    with state.as_owner():
-        state.silences.mkdir(0o750, exist_ok=True)
-        with whole_output(state.silences / f"{silence.id}.json") as stream:
-            os.fchmod(stream.fileno(), 0o640)
-            stream.write(msgspec.json.encode(silence) + b"\n")
+    with state.writing(state.silences / f"{silence.id}.json") as stream:
+        stream.write(msgspec.json.encode(silence) + b"\n")
 
 
 def delete_silence(state: StateDirectory, silence_id: str) -> bool:

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from ids_daemon.config import Config
 from ids_daemon.errors import UserError
 from ids_daemon.files import expanded, whole_output
-from ids_daemon.store.ownership import as_owner_of, hand_over
+from ids_daemon.store.ownership import as_owner_of, hand_over, output_with_mode
 
 log = logging.getLogger(__name__)
 
@@ -122,6 +123,14 @@ class StateDirectory:
 
     def as_owner(self) -> AbstractContextManager[None]:
         return as_owner_of(self.path)
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[BinaryIO]:
+        """A file in this directory or in a folder of it, written whole, for its owner and group alone."""
+        with self.as_owner():
+            path.parent.mkdir(0o750, exist_ok=True)
+            with output_with_mode(path) as stream:
+                yield stream
 
     def as_owner_for(self, name: str) -> AbstractContextManager[None]:
         """For a file that may lie in this directory or elsewhere."""

@@ -5,7 +5,6 @@ that the period has not shown yet. So a backup's one flow is kept, and a million
 """
 
 import logging
-import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -21,14 +20,13 @@ from ids_daemon.engine import Engine
 from ids_daemon.features import sensor
 from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER, service_key
 from ids_daemon.features.extractor import RECORDS, SENSOR
-from ids_daemon.files import whole_output
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.jit import kernel
 from ids_daemon.lookup import claim, in_ranges, mix, new_buckets, set_rank
 from ids_daemon.model.site import MAX_VIEW_COLUMNS
 from ids_daemon.model.site_scorer import KIND_COLUMNS, BoundView, bind, empty_views, measure
 from ids_daemon.store.arrays import DamagedFileError, read_arrays
-from ids_daemon.store.ownership import as_owner_of
+from ids_daemon.store.ownership import as_owner_of, output_with_mode
 
 ROWS_PER_PERIOD = 1_500
 HOUR = 3_600 * SECOND
@@ -216,8 +214,7 @@ def save_period(folder: Path, period: Period) -> None:
     }
     with as_owner_of(folder.parent):
         folder.mkdir(0o750, exist_ok=True)
-        with whole_output(folder / f"{period.start:020}-{period.end - period.start:012}.npz") as stream:
-            os.fchmod(stream.fileno(), 0o640)
+        with output_with_mode(folder / f"{period.start:020}-{period.end - period.start:012}.npz") as stream:
             np.savez_compressed(
                 stream, allow_pickle=False, facts=np.frombuffer(msgspec.json.encode(facts), np.uint8), **arrays
             )

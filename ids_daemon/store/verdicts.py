@@ -6,7 +6,6 @@ given while the store could not be written, and all of them after a damaged stor
 """
 
 import logging
-import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +17,6 @@ import msgspec
 
 from ids_daemon.addresses import AddressSet
 from ids_daemon.errors import UserError
-from ids_daemon.files import whole_output
 from ids_daemon.model.site import FALSE, Scope, Verdict
 from ids_daemon.store.database import STORE_NAME, Database, StoreError
 from ids_daemon.store.state import StateDirectory
@@ -206,11 +204,9 @@ def _encode(content: Verdict | Scope) -> bytes:
 def _write(state: StateDirectory, name: str, content: bytes | None) -> None:
     """None deletes the file."""
     path = state.verdicts / Path(name).name
-    with state.as_owner():
-        if content is None:
+    if content is None:
+        with state.as_owner():
             path.unlink(missing_ok=True)
-            return
-        state.verdicts.mkdir(0o750, exist_ok=True)
-        with whole_output(path) as stream:
-            os.fchmod(stream.fileno(), 0o640)
+    else:
+        with state.writing(path) as stream:
             stream.write(content)

@@ -13,8 +13,11 @@ from unittest.mock import Mock
 import pytest
 
 from ids_daemon.config import Config
+from ids_daemon.decode.flow_records import Records
 from ids_daemon.errors import UserError
 from ids_daemon.files import whole_output
+from ids_daemon.sources.logs.positions import Positions
+from ids_daemon.store.log_positions import save_positions
 from ids_daemon.store.state import StateDirectory
 from tests import attacks
 from tests.rig import CLIENT, Daemon
@@ -69,6 +72,11 @@ def test_roots_commands_leave_only_the_owners_files(state, replay, cli, tmp_path
     ):
         cli(*words, "--state-dir", state)
     assert not not_the_owners(state)
+
+
+def test_the_positions_in_followed_logs_are_the_owners_and_private(state):
+    save_positions(StateDirectory(state), Positions(), Records())
+    assert not not_the_owners(state) and stat.S_IMODE((state / "log-positions.npz").stat().st_mode) == 0o640
 
 
 def test_a_new_directory_belongs_to_the_owner_of_its_parent(state, replay):
