@@ -4,6 +4,8 @@ import re
 import time
 from datetime import UTC, datetime, timedelta
 
+from ids_daemon.text import moment
+
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 NEVER = "never"
 
@@ -29,9 +31,10 @@ def _parsed(text: str, direction: int, advice: str) -> int:
     """A time without a zone is UTC."""
     try:
         if length := re.fullmatch(r"(\d+) ?([smhdw])", text):
-            moment = datetime.now(UTC) + direction * timedelta(**{_UNITS[length[2]]: int(length[1])})
+            when = datetime.now(UTC) + direction * timedelta(**{_UNITS[length[2]]: int(length[1])})
         else:
-            moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+            when = datetime.fromisoformat(text.removesuffix(" UTC"))
+        in_utc = when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
         raise ValueError(advice) from None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+    return (in_utc - moment(0)) // timedelta(microseconds=1)

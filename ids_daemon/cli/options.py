@@ -1,6 +1,7 @@
 """What several commands share, so that they agree: options, and ways to fail."""
 
 import logging
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,15 @@ log = logging.getLogger(__name__)
 
 Command = Callable[..., None]
 Option = Callable[[Command], Command]
+
+
+class NumberRange(click.FloatRange):
+    """click's own lets `nan` through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail("nan is not a number", param, ctx)
+        return number
 
 
 def stacked(*options: Option) -> Option:

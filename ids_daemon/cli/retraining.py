@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from ids_daemon.cli.options import (
+    NumberRange,
     fail_with,
     json_flag,
     print_json,
@@ -22,7 +23,7 @@ from ids_daemon.text import printable
 @click.option("--model", "model_name", metavar="M", help="The model to adapt.  [default: default]")
 @click.option(
     "--budget",
-    type=click.FloatRange(0),
+    type=NumberRange(0),
     metavar="N",
     help="How many false anomalies a day you accept.  [default: as before, or 1]",
 )

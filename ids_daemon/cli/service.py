@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from ids_daemon.cli.options import config_option, stacked
+from ids_daemon.cli.options import NumberRange, config_option, stacked
 from ids_daemon.errors import UserError
 from ids_daemon.text import counted, printable
 
@@ -118,7 +118,7 @@ def _require_executable_memory() -> None:
 @daemon_options
 @click.option(
     "--seconds",
-    type=click.FloatRange(0, 3_600),
+    type=NumberRange(0, 3_600),
     default=5,
     show_default=True,
     metavar="N",

@@ -1,7 +1,6 @@
 """`ids-daemon simulate`."""
 
 import logging
-import math
 import shlex
 import sys
 from typing import TYPE_CHECKING
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ids_daemon.app.times import past_time
+from ids_daemon.cli.options import NumberRange
 from ids_daemon.text import counted, duration, printable
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _list_kinds(context: click.Context, option: click.Parameter, wanted: bool) -
 )
 @click.option(
     "--seconds",
-    type=click.FloatRange(1, _MOST_SECONDS),
+    type=NumberRange(1, _MOST_SECONDS),
     metavar="S",
     help=f"The length of ordinary traffic; {_DEFAULT_SECONDS} by default.",
 )
@@ -72,8 +72,6 @@ def simulate(kind: str, output: str, seed: int, seconds: float | None, start: in
 
     The capture has forged source addresses. Never send it onto a network.
     """
-    if seconds is not None and math.isnan(seconds):  # FloatRange lets it through.
-        raise click.BadParameter("nan is not a number of seconds", param_hint="--seconds")
     if start is not None and not _EARLIEST_START <= start < _LATEST_START:
         raise click.BadParameter("give a time from 2024 to 2099", param_hint="--start")
     if output == "-" and sys.stdout.isatty():

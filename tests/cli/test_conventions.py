@@ -76,6 +76,15 @@ def test_wrong_usage_exits_2_and_points_to_the_help(name):
     assert (done.exit_code, done.stdout) == (2, "") and "for help" in done.stderr
 
 
+@pytest.mark.parametrize(
+    "line",
+    ["check --seconds nan", "learn -o out --budget nan", "incidents report -o - --until 9999-12-31T23:00-12:00"],
+)
+def test_a_value_that_is_no_number_or_beyond_the_calendar_is_wrong_usage(line):
+    done = CliRunner().invoke(root, line.split())
+    assert done.exit_code == 2 and "Invalid value" in done.stderr
+
+
 def test_two_outputs_may_not_be_one_file(cli):
     assert "same output" in cli("evaluate", "default", "table", "--json", "x", "--report", "./x", status=2).stderr
 
