@@ -26,8 +26,8 @@ from ids_daemon.sources.file import CaptureFile
 from ids_daemon.store.database import StoreError
 from ids_daemon.store.incidents import IncidentStore, Query
 from ids_daemon.store.migrations import MIGRATIONS, format_of
+from ids_daemon.store.sample_folder import read_periods
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.traffic_sample import read_periods
 from ids_daemon.store.verdicts import read_verdicts
 from tests import attacks
 from tests.attacks import crowd, guessing, incidents

@@ -13,9 +13,9 @@ from ids_daemon.model.file import Model
 from ids_daemon.model.site import FALSE, Scope, Verdict
 from ids_daemon.store.database import StoreError
 from ids_daemon.store.incidents import IncidentStore
+from ids_daemon.store.sample_folder import read_periods
 from ids_daemon.store.search import Query
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.traffic_sample import read_periods
 from ids_daemon.store.verdicts import read_incident_scopes, read_verdicts, save_incident_scopes
 
 log = logging.getLogger(__name__)

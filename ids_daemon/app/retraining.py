@@ -18,8 +18,8 @@ from ids_daemon.model.file import Model, load_model, model_bytes, model_for_inpu
 from ids_daemon.model.site import MAX_BUDGET
 from ids_daemon.progress import progress_bar
 from ids_daemon.sources.captures import Captures
+from ids_daemon.store.sample_folder import read_periods
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.traffic_sample import read_periods
 from ids_daemon.store.verdicts import read_verdicts
 from ids_daemon.text import counted, duration
 from ids_daemon.training.site.learn import Learned, learn, require_sensor_model, starting_point

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from ids_daemon.config import ANY, MEGABYTE, Config
 from ids_daemon.daemon.inputs import NetflowInput
 from ids_daemon.daemon.link_quality import LinkQuality, mirror_faults
-from ids_daemon.daemon.metrics import MetricsServer
+from ids_daemon.daemon.metrics_server import MetricsServer
 from ids_daemon.daemon.prepare import Options, prepare_engine
 from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import SECOND
@@ -27,7 +27,8 @@ from ids_daemon.sources.interfaces import link_state, merging_offloads
 from ids_daemon.sources.live import LiveCapture, require_distinct_interfaces, validate_interface
 from ids_daemon.sources.ring import packet_socket
 from ids_daemon.store.database import STORE_NAME
-from ids_daemon.store.incidents import IncidentStore, Query
+from ids_daemon.store.incidents import IncidentStore
+from ids_daemon.store.search import Query
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.text import counted, duration
 

@@ -13,7 +13,8 @@ from ids_daemon.config import Config
 from ids_daemon.daemon.health import Health
 from ids_daemon.daemon.inputs import Input, input_kind
 from ids_daemon.daemon.inventory_keeper import InventoryKeeper
-from ids_daemon.daemon.metrics import Metrics, MetricsServer
+from ids_daemon.daemon.metrics import Metrics
+from ids_daemon.daemon.metrics_server import MetricsServer
 from ids_daemon.daemon.prepare import Options, default_home_in_words, keep_startup_settings, prepare_engine
 from ids_daemon.daemon.sensor import Feed, Sensor
 from ids_daemon.daemon.silence_keeper import SilenceKeeper

@@ -1,37 +1,24 @@
-"""The Prometheus metrics, and the HTTP server for /metrics and /healthz.
+"""The Prometheus metrics.
 
 No label holds an address or a name from the network but those of the first exporters, so the series are bounded.
 """
 
-import logging
-import socket
-import socketserver
-import sys
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
-from typing import Any, cast
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, disable_created_metrics, generate_latest
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ids_daemon.config import host_and_port
 from ids_daemon.daemon.health import Health
 from ids_daemon.daemon.inputs import NetflowInput, PacketInput
 from ids_daemon.daemon.sensor import MAX_BATCHES
 from ids_daemon.decode.names.events import problems_by_reason
 from ids_daemon.decode.records import SECOND
 from ids_daemon.decode.tunnels import wrapper_name
-from ids_daemon.errors import UserError, described
 from ids_daemon.sources.live import wall_clock
 from ids_daemon.text import printable
-
-log = logging.getLogger(__name__)
-
 
 _ENGINE_COUNTERS = {
     "packets": ("packets", "Frames read, or the packets that flow records report."),
@@ -59,8 +46,6 @@ _EXPORTER_COUNTERS = {
 }
 _MOST_WRAPPERS, _MOST_EXPORTERS = 4, 64
 _DELAY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
-_MOST_CLIENTS = 32
-_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Metrics(Collector):
@@ -218,88 +203,3 @@ def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: float | Map
     for key, value in list(values.items()) if isinstance(values, Mapping) else [("", values)]:
         family.add_metric([key], float(value))
     return family
-
-
-class MetricsServer(socketserver.ThreadingTCPServer):
-    """Binds at once, so that a port in use is found early, but accepts connections only while `serving`."""
-
-    allow_reuse_address = daemon_threads = True
-    request_queue_size = _MOST_CLIENTS
-    registry: CollectorRegistry
-    faults: Callable[[], list[str]]
-
-    def __init__(self, address: str) -> None:
-        host, port = host_and_port(address)
-        self._address, self._free_slots = address, threading.Semaphore(_MOST_CLIENTS)
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), _Handler, bind_and_activate=False)
-        with self._explained():
-            self.server_bind()
-
-    @contextmanager
-    def serving(self, registry: CollectorRegistry, faults: Callable[[], list[str]]) -> Iterator[None]:
-        self.registry, self.faults = registry, faults
-        with self._explained():
-            self.server_activate()
-        threading.Thread(target=self.serve_forever, name="metrics", daemon=True).start()
-        try:
-            yield
-        finally:
-            self.shutdown()
-
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        """Idle clients must not use up the descriptors that the sinks need."""
-        return self._free_slots.acquire(blocking=False)
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        try:
-            super().process_request(request, client_address)
-        except (RuntimeError, MemoryError):  # No thread began, so none will give the slot back.
-            self._free_slots.release()
-            raise
-
-    def finish_request(self, request: Any, client_address: Any) -> None:
-        try:
-            super().finish_request(request, client_address)
-        except OSError:  # The client went away.
-            pass
-        finally:
-            self._free_slots.release()
-
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        log.warning("cannot answer a request for metrics: %s", described(cast(Exception, sys.exception())))
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            self.server_close()
-            remedy = "choose another with --metrics or metrics.address"
-            raise UserError(f"cannot serve metrics on {self._address}: {error.strerror}; {remedy}") from error
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: MetricsServer
-    timeout = 5
-
-    def do_GET(self) -> None:
-        path = self.path.partition("?")[0]
-        if path == "/metrics":
-            status, body = 200, generate_latest(self.server.registry)
-        elif path == "/healthz":
-            faults = self.server.faults()
-            status, body = 503 if faults else 200, printable("; ".join(faults) or "ok").encode() + b"\n"
-        else:
-            status, body = 404, b"try /metrics or /healthz\n"
-        self.send_response(status)
-        self.send_header("Content-Type", _TEXT_FORMAT)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
-
-    do_HEAD = do_GET
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes are not worth a line each."""

@@ -14,8 +14,9 @@ from ids_daemon.sinks.worker import MAX_WAITING, Sink, SinkError, Worker, reason
 from ids_daemon.store.database import DamagedStoreError, StoreError, set_aside
 from ids_daemon.store.incidents import IncidentStore
 from ids_daemon.store.notice import Delivered, Notice
+from ids_daemon.store.sample_folder import Period, save_period
 from ids_daemon.store.state import StateDirectory
-from ids_daemon.store.traffic_sample import Period, TrafficSampler, save_period
+from ids_daemon.store.traffic_sample import TrafficSampler
 
 log = logging.getLogger(__name__)
 

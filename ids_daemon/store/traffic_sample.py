@@ -4,13 +4,9 @@ Time is cut into periods, which grow from 10 s to an hour. In each, a row is kep
 that the period has not shown yet. So a backup's one flow is kept, and a million alike page loads leave a few rows.
 """
 
-import logging
-import re
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -25,28 +21,13 @@ from ids_daemon.jit import kernel
 from ids_daemon.lookup import claim, in_ranges, mix, new_buckets, set_rank
 from ids_daemon.model.site import MAX_VIEW_COLUMNS
 from ids_daemon.model.site_scorer import KIND_COLUMNS, BoundView, bind, empty_views, measure
-from ids_daemon.store.arrays import DamagedFileError, read_arrays
-from ids_daemon.store.ownership import as_owner_of, output_with_mode
+from ids_daemon.store.sample_folder import HOUR, Period
 
 ROWS_PER_PERIOD = 1_500
-HOUR = 3_600 * SECOND
 _SHORTEST_PERIOD = 10 * SECOND
 _MOST_INCIDENTS = 2_000
 _BUFFER_ROWS = 32_768
-_PICK = np.dtype([("key", "u8"), ("host", "i8"), ("size", "f4"), ("home", "u1", 2), ("urgent", "?")], align=True)
-
-
-class Period(NamedTuple):
-    start: int
-    end: int
-    flows: int
-    flagged_flows: int
-    """How many the model flagged. They are not among the rows."""
-    columns: list[str]
-    values: np.ndarray
-    endpoints: np.ndarray
-    at_home: np.ndarray
-    incidents: list[Incident]
+_PICK = np.dtype([("key", "u8"), ("host", "i8"), ("size", "f4"), ("home", "u1", 2), ("host_at_home", "?")], align=True)
 
 
 class _Buffer(NamedTuple):
@@ -140,7 +121,7 @@ class TrafficSampler:
         order = distinct[np.lexsort((-picks["size"][distinct], picks["host"][distinct]))]
         hosts = picks["host"][order]
         turn = np.arange(len(order)) - np.searchsorted(hosts, hosts)
-        priority = turn + 3 * ~picks["urgent"][order] - picks["size"][order] / 2
+        priority = turn + 3 * ~picks["host_at_home"][order] - picks["size"][order] / 2
         kept = np.sort(order[np.argsort(priority, kind="stable")[: self.rows_per_period]])
         for array in self._buffer:
             array[: len(kept)] = array[kept]
@@ -178,7 +159,7 @@ def _pick(
         if chosen >= 0:
             for role in (SENDER, RECEIVER):
                 pick["home"][role] = in_ranges(home, ends["address"][role])
-            pick["urgent"] = pick["home"][chosen]
+            pick["host_at_home"] = pick["home"][chosen]
             buffer.endpoints[count] = ends
             for column in range(values.shape[1]):
                 buffer.values[count, column] = values[row, column]
@@ -186,78 +167,3 @@ def _pick(
             if count == len(buffer.picks):
                 return row + 1, count
     return len(endpoints), count
-
-
-log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
-_KEPT_TIME = (7 * 24 + 1) * HOUR
-_MOST_FILES = 600
-
-
-class _Facts(msgspec.Struct):
-    format_version: int
-    start: int
-    end: int
-    flows: int
-    flagged_flows: int
-    columns: list[str]
-    incidents: list[Incident]
-
-
-def save_period(folder: Path, period: Period) -> None:
-    facts = _Facts(FORMAT_VERSION, **{name: getattr(period, name) for name in _Facts.__struct_fields__[1:]})
-    arrays = {
-        "values": period.values,
-        "at_home": period.at_home,
-        **{n: period.endpoints[n] for n in ENDPOINTS.fields or ()},
-    }
-    with as_owner_of(folder.parent):
-        folder.mkdir(0o750, exist_ok=True)
-        with output_with_mode(folder / f"{period.start:020}-{period.end - period.start:012}.npz") as stream:
-            np.savez_compressed(
-                stream, allow_pickle=False, facts=np.frombuffer(msgspec.json.encode(facts), np.uint8), **arrays
-            )
-        _prune(folder)
-
-
-def read_periods(folder: Path) -> list[Period]:
-    periods = []
-    for path in _files(folder):
-        try:
-            periods.append(_read(path))
-        except FileNotFoundError:  # The daemon has just pruned it.
-            continue
-        except (DamagedFileError, msgspec.DecodeError) as error:
-            log.warning("%s is damaged (%s), so that part of the sample is left out", path, error)
-    return periods
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.npz") if re.fullmatch(r"\d+-\d+", path.stem))
-
-
-def _prune(folder: Path) -> None:
-    """A week is counted in sampled time, so that neither downtime nor a wrong clock empties the folder."""
-    covered = 0
-    for number, path in enumerate(reversed(_files(folder))):
-        if covered > _KEPT_TIME or number >= _MOST_FILES:
-            path.unlink(missing_ok=True)
-        covered += int(path.stem.partition("-")[2])
-    for draft in folder.glob(".*.part"):
-        draft.unlink(missing_ok=True)
-
-
-def _read(path: Path) -> Period:
-    arrays = read_arrays(path.read_bytes(), ["facts", "values", "at_home", *(ENDPOINTS.fields or ())])
-    facts = msgspec.structs.asdict(msgspec.json.decode(arrays.pop("facts").tobytes(), type=_Facts))
-    if (version := facts.pop("format_version")) != FORMAT_VERSION:
-        raise DamagedFileError(f"it has format {version}")
-    values, at_home = arrays.pop("values").astype(np.float32), arrays.pop("at_home").astype(bool)
-    endpoints = np.zeros(len(values), ENDPOINTS)
-    fits = values.shape == (len(endpoints), len(facts["columns"])) and at_home.shape == (len(endpoints), 2)
-    if not fits or any(array.shape != endpoints[name].shape for name, array in arrays.items()):
-        raise DamagedFileError("its arrays do not fit together")
-    for name, array in arrays.items():
-        endpoints[name] = array
-    return Period(**facts, values=values, endpoints=endpoints, at_home=at_home)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ids_daemon.features.endpoints import ENDPOINTS
-from ids_daemon.store.traffic_sample import HOUR, Period, read_periods, save_period
+from ids_daemon.store.sample_folder import HOUR, Period, read_periods, save_period
 from tests.samples import notice
 
 

@@ -21,7 +21,7 @@ from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
 from ids_daemon.model.manifest import BEHAVIOURS
 from ids_daemon.sources.rotation import Capture
-from ids_daemon.store.traffic_sample import Period
+from ids_daemon.store.sample_folder import Period
 from ids_daemon.text import counted
 from ids_daemon.training.captures.evaluation import replay_all
 from ids_daemon.training.captures.labelled import from_scenario

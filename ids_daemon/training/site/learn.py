@@ -16,7 +16,7 @@ from ids_daemon.model.manifest import BEACON
 from ids_daemon.model.scorer import Scorer
 from ids_daemon.model.site import MAX_VERDICTS, Site, Verdict
 from ids_daemon.model.site_scorer import SiteFit, SiteScorer
-from ids_daemon.store.traffic_sample import HOUR, Period
+from ids_daemon.store.sample_folder import HOUR, Period
 from ids_daemon.text import counted
 from ids_daemon.training.site.clusters import fit_site
 from ids_daemon.training.site.ordinary import Ordinary, all_rows, days_covered, incidents_in, touched_by

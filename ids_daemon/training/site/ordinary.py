@@ -15,7 +15,8 @@ from ids_daemon.features import sensor
 from ids_daemon.features.endpoints import ENDPOINTS, RECEIVER, SENDER
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.model.file import Model
-from ids_daemon.store.traffic_sample import HOUR, Period, TrafficSampler
+from ids_daemon.store.sample_folder import HOUR, Period
+from ids_daemon.store.traffic_sample import TrafficSampler
 
 DAY = 24 * HOUR
 _ROWS_PER_PERIOD, _MOST_ROWS = 8_000, 400_000
