@@ -10,7 +10,6 @@ from ids_daemon.app.wording import did_you_mean
 from ids_daemon.config import Config
 from ids_daemon.errors import UsageError, UserError
 from ids_daemon.model.site import FALSE, TRUE, Verdict
-from ids_daemon.store.database import STORE_NAME
 from ids_daemon.store.search import NO_VERDICT, Query
 from ids_daemon.store.state import StateDirectory
 from ids_daemon.store.verdicts import read_verdicts
@@ -39,7 +38,7 @@ def with_known_classes(state: StateDirectory, config: Config, query: Query) -> Q
 
 def offered_classes(state: StateDirectory) -> list[str]:
     """The built-in classes and those of the stored incidents, which may come from any model."""
-    stored = {group.label for group in incident_groups(state, Query())} if (state.path / STORE_NAME).exists() else set()
+    stored = {group.label for group in incident_groups(state, Query())} if state.has_store else set()
     return list(dict.fromkeys([*KNOWN_CLASSES, *sorted(stored)]))
 
 

@@ -17,7 +17,6 @@ from ids_daemon.inventory.listing import known_hosts
 from ids_daemon.inventory.vendors import vendor_of
 from ids_daemon.sinks.eve import timestamp
 from ids_daemon.store.arrays import DamagedFileError
-from ids_daemon.store.database import STORE_NAME
 from ids_daemon.store.inventory import read_inventory, read_replayed_hosts
 from ids_daemon.store.search import Query
 from ids_daemon.store.state import StateDirectory
@@ -103,7 +102,7 @@ def _is_address(text: str) -> bool:
 def history_of(state: StateDirectory, host: KnownHost | None, addresses: Sequence[str], query: Query) -> HostHistory:
     """What happened at an address before the host got it is not the host's."""
     found, cut_short, limit = dict[str, StoredIncident](), False, query.limit
-    for address in addresses if (state.path / STORE_NAME).exists() else ():
+    for address in addresses if state.has_store else ():
         since = host.taken_over.get(address) if host else None
         some, more = page_of_incidents(state, dataclasses.replace(query, network=ip_network(address), since=since))
         found |= {stored.notice.incident.incident_id: stored for stored in some}

@@ -16,7 +16,6 @@ from ids_daemon.incidents.incident import Incident
 from ids_daemon.incidents.silence import Cover, Silence, asked_name, service_port
 from ids_daemon.model.site import ANOMALY
 from ids_daemon.sinks.eve import timestamp
-from ids_daemon.store.database import STORE_NAME
 from ids_daemon.store.incidents import IncidentStore
 from ids_daemon.store.search import Query, indexed_part
 from ids_daemon.store.sensor_status import Hits, read_status
@@ -107,7 +106,7 @@ def scope_in_words(silence: Silence) -> str:
 
 def preview(state: StateDirectory, silence: Silence) -> Preview:
     """The stored incidents that it would have covered."""
-    if not (state.path / STORE_NAME).exists():
+    if not state.has_store:
         return Preview([], True)
     host = silence.attacker or silence.victim
     query = Query(

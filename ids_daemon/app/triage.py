@@ -8,7 +8,7 @@ from contextlib import closing
 from ids_daemon.errors import UsageError, UserError
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.store import triage
-from ids_daemon.store.database import STORE_NAME, Database
+from ids_daemon.store.database import Database
 from ids_daemon.store.incidents import IncidentStore
 from ids_daemon.store.silences import delete_silence, read_silences
 from ids_daemon.store.state import StateDirectory
@@ -72,7 +72,7 @@ def undo(state: StateDirectory, action_id: str) -> str:
     """Returns what changed, in words. That is empty if later changes have overtaken the action."""
     state.require_writable()
     said = ["The silence is removed."] if delete_silence(state, action_id) else []
-    if (state.path / STORE_NAME).exists() and (count := undo_action(state, action_id)):
+    if state.has_store and (count := undo_action(state, action_id)):
         said.insert(0, f"Undone for {counted(count, 'incident')}.")
     return " ".join(said)
 
@@ -81,7 +81,7 @@ def latest_action_of(state: StateDirectory, who: str) -> str:
     name = action_by(who).who
     state.require()
     actions = [Action(one.id, name, one.created) for one in read_silences(state).silences if one.who == name]
-    if (state.path / STORE_NAME).exists():
+    if state.has_store:
         with closing(Database(state.path)) as database:
             actions += filter(None, [triage.latest_action(database, name)])
     if not actions:

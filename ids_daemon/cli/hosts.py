@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from ids_daemon.cli.options import limit_option, since_option, state_of, state_options
+from ids_daemon.cli.options import json_option, limit_option, since_option, state_of, state_options
 from ids_daemon.text import printable
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one host to a line.")
+_as_json = json_option("Print JSON, one host to a line.")
 
 
 @click.group(short_help="Look at the hosts of the home networks.", epilog="Example: ids-daemon hosts list --since 24h")

@@ -10,6 +10,7 @@ import click
 from ids_daemon.app.times import past_time
 from ids_daemon.cli.options import (
     Option,
+    json_option,
     limit_option,
     since_option,
     stacked,
@@ -53,7 +54,7 @@ def _filters(limit: int) -> Option:
     )
 
 
-_as_json = click.option("--json", "as_json", is_flag=True, help="Print EVE JSON, one incident to a line.")
+_as_json = json_option("Print EVE JSON, one incident to a line.")
 _several_ids = click.argument("incident_ids", metavar="ID...", nargs=-1, required=True)
 _note = click.option("--note", default="", metavar="TEXT", help="Leave a note too.")
 

@@ -48,6 +48,10 @@ def config_option(help_text: str) -> Option:
     return click.option("-c", "--config", "config_path", type=click.Path(path_type=Path), help=help_text)
 
 
+def json_option(help_text: str = "Print JSON.") -> Option:
+    return click.option("--json", "as_json", is_flag=True, help=help_text)
+
+
 def limit_option(default: int) -> Option:
     limits = click.IntRange(0, 2**62)
     return click.option(
@@ -58,7 +62,6 @@ def limit_option(default: int) -> Option:
 since_option = click.option(
     "--since", type=past_time, metavar="TIME", help="Such as 12h, 7d or 2026-03-01T14:00 (UTC)."
 )
-json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 separate_option = click.option(
     "--separate", is_flag=True, help="Start afresh with each file, even if it continues the one before."
 )

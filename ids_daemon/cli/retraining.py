@@ -7,7 +7,7 @@ import click
 from ids_daemon.cli.options import (
     NumberRange,
     fail_with,
-    json_flag,
+    json_option,
     print_json,
     separate_option,
     state_of,
@@ -58,7 +58,7 @@ def model() -> None:
 
 
 @model.command("list", epilog="Example: ids-daemon model list --json")
-@json_flag
+@json_option()
 def list_models(as_json: bool) -> None:
     """List the shipped models."""
     from ids_daemon.model.card import facts
@@ -75,7 +75,7 @@ def list_models(as_json: bool) -> None:
 @model.command(epilog="Example: ids-daemon model show default")
 @click.argument("name", metavar="MODEL", default="default")
 @state_options
-@json_flag
+@json_option()
 def show(name: str, config_path: Path | None, state_dir: str | None, as_json: bool) -> None:
     """Show the card of a shipped model, a model file, or `active`, the daemon's."""
     from ids_daemon.app.promotion import named_model
@@ -95,7 +95,7 @@ def show(name: str, config_path: Path | None, state_dir: str | None, as_json: bo
 @click.argument("names", metavar="[CAPTURE...]", nargs=-1)
 @separate_option
 @state_options
-@json_flag
+@json_option()
 @usage_errors()
 def compare(
     first: str,

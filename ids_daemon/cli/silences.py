@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ids_daemon.app.times import expiry
-from ids_daemon.cli.options import state_of, state_options, usage_errors
+from ids_daemon.cli.options import json_option, state_of, state_options, usage_errors
 from ids_daemon.errors import UsageError, UserError
 from ids_daemon.text import counted, printable, utc
 
@@ -79,7 +79,7 @@ def add(
 
 @silences.command("list", epilog="Example: ids-daemon silences list --json")
 @state_options
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, one silence to a line.")
+@json_option("Print JSON, one silence to a line.")
 def list_silences(config_path: Path | None, state_dir: str | None, as_json: bool) -> None:
     """Print the silences, with the flagged flows that each has silenced."""
     from ids_daemon.app.silences import listed_silences

@@ -6,14 +6,16 @@ import click
 
 from ids_daemon.cli.options import job_options, require_distinct, usage_errors
 
-_TABLE = click.Path(path_type=Path)
+_TABLE, _SEED = click.Path(path_type=Path), click.IntRange(0, 2**31 - 1)
+_data = click.argument("data", nargs=-1, required=True, type=_TABLE)
+_all_features = click.option("--all-features", is_flag=True, help="Also use columns that the sensor does not compute.")
 
 
 @click.command(
     short_help="Train a model on benchmark tables or labelled captures.",
     epilog="Example: ids-daemon train KDDTrain+.txt --set clusters=4 -o nsl.model",
 )
-@click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+@_data
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model file to write.")
 @click.option(
     "--method",
@@ -22,7 +24,7 @@ _TABLE = click.Path(path_type=Path)
     help="nearest-cluster (the default), mcrfs-svm, biocfs-ec, feature-removal, wkmc-ann or acor-fcm.",
 )
 @click.option("--set", "assignments", multiple=True, metavar="NAME=VALUE", help="Change a setting of the method.")
-@click.option("--all-features", is_flag=True, help="Also use columns that the sensor does not compute.")
+@_all_features
 @click.option("--features", metavar="SET", help="The feature set to compute from captures.  [default: sensor]")
 @click.option(
     "--scenarios",
@@ -32,7 +34,7 @@ _TABLE = click.Path(path_type=Path)
     help="Beside captures, learn from N runs of each kind of generated traffic.  [default: 8 for "
     "nearest-cluster on sensor features, else 0]",
 )
-@click.option("--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, metavar="N")
+@click.option("--seed", type=_SEED, default=0, show_default=True, metavar="N")
 @click.option("--name", default="", help="The name that the model goes by.  [default: its method]")
 @job_options
 @usage_errors()
@@ -61,7 +63,7 @@ def train(
     epilog="Example: ids-daemon evaluate nsl-kdd KDDTest+.txt --json scores.json",
 )
 @click.argument("model_name", metavar="MODEL")
-@click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+@_data
 @click.option("--json", "json_name", metavar="FILE", help="Write the scores as JSON; - is standard output.")
 @click.option("--report", metavar="FILE", help="Write the scores and charts as one HTML page; - is standard output.")
 def evaluate(model_name: str, data: tuple[Path, ...], json_name: str | None, report: str | None) -> None:
@@ -78,7 +80,7 @@ def evaluate(model_name: str, data: tuple[Path, ...], json_name: str | None, rep
     short_help="Compare training methods on benchmark tables.",
     epilog="Example: ids-daemon benchmark KDDTrain+.txt --test KDDTest+.txt --report report.html",
 )
-@click.argument("data", nargs=-1, required=True, type=_TABLE)
+@_data
 @click.option(
     "--test", "tests", multiple=True, type=_TABLE, metavar="FILE", help="An official test table; may be repeated."
 )
@@ -98,10 +100,8 @@ def evaluate(model_name: str, data: tuple[Path, ...], json_name: str | None, rep
     metavar="NAME=VALUE",
     help="Change a setting of one method; with several, write METHOD.NAME=VALUE.",
 )
-@click.option("--all-features", is_flag=True, help="Also use columns that the sensor does not compute.")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, show_default=True, metavar="N", help="The first seed."
-)
+@_all_features
+@click.option("--seed", type=_SEED, default=0, show_default=True, metavar="N", help="The first seed.")
 @click.option(
     "--seeds", type=click.IntRange(1, 100), default=1, show_default=True, metavar="N", help="How many seeds to run."
 )

@@ -26,7 +26,6 @@ from ids_daemon.sources.collector import BUFFER_REMEDY, listen, receive_buffer
 from ids_daemon.sources.interfaces import link_state, merging_offloads
 from ids_daemon.sources.live import LiveCapture, require_distinct_interfaces, validate_interface
 from ids_daemon.sources.ring import packet_socket
-from ids_daemon.store.database import STORE_NAME
 from ids_daemon.store.incidents import IncidentStore
 from ids_daemon.store.search import Query
 from ids_daemon.store.state import StateDirectory
@@ -141,7 +140,7 @@ def _interface(name: str, config: Config) -> Iterator[CheckResult]:
 def _state(config: Config) -> str:
     folder = StateDirectory.of(config).path
     _require_room(folder, config.evidence.budget_mb)
-    if not (folder / STORE_NAME).exists():
+    if not StateDirectory(folder).has_store:
         return f"{folder} can be written"
     with IncidentStore(folder) as store:
         store.database.verify()

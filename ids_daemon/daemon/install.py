@@ -55,14 +55,8 @@ def install(
     shutil.chown(INSTALLED_CONFIG, group=NAME)
     INSTALLED_CONFIG.chmod(INSTALLED_CONFIG.stat().st_mode | 0o040)
     _write(UNIT, without_capture(unit) if load_config(INSTALLED_CONFIG).takes_records else unit, 0o644)
-    _run("systemctl", "daemon-reload")
-    _run("systemctl", "enable", NAME)
     log.info("starting the service; its first start compiles the packet path, which can take a minute")
-    try:
-        _run("systemctl", "restart", NAME)
-    except UserError as error:
-        _run("systemctl", "disable", "--now", NAME)
-        raise UserError(f"the service did not start, and is disabled; `journalctl -u {NAME}` says why") from error
+    _enable_and_start(NAME, "the service")
     log.info("the service is running; its config is %s, and its events go to %s", INSTALLED_CONFIG, SERVICE_LOGS)
     if console or _console_unit().exists():
         _install_console()
@@ -70,15 +64,19 @@ def install(
 
 def _install_console() -> None:
     _write(_console_unit(), unit_text(Path(sys.executable), _code_folders(), CONSOLE), 0o644)
-    _run("systemctl", "daemon-reload")
-    _run("systemctl", "enable", CONSOLE)
-    try:
-        _run("systemctl", "restart", CONSOLE)
-    except UserError as error:
-        _run("systemctl", "disable", "--now", CONSOLE)
-        raise UserError(f"the console did not start, and is disabled; `journalctl -u {CONSOLE}` says why") from error
+    _enable_and_start(CONSOLE, "the console")
     address = load_config(INSTALLED_CONFIG).console.address
     log.info("the console is at http://%s/; `sudo cat %s/secret` shows its secret", address, _CONSOLE_STATE)
+
+
+def _enable_and_start(name: str, title: str) -> None:
+    _run("systemctl", "daemon-reload")
+    _run("systemctl", "enable", name)
+    try:
+        _run("systemctl", "restart", name)
+    except UserError as error:
+        _run("systemctl", "disable", "--now", name)
+        raise UserError(f"{title} did not start, and is disabled; `journalctl -u {name}` says why") from error
 
 
 def _console_unit() -> Path:

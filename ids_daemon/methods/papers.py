@@ -56,6 +56,10 @@ def _fit_and_export(fit: Callable[[np.ndarray, np.ndarray], Any], dataset: Datas
     return estimator, export_model(estimator, dataset)
 
 
+def _unit_range_encoder(dataset: Dataset) -> ColumnEncoder:
+    return ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
+
+
 def _drawn_by_weight(dataset: Dataset, seed: int) -> np.ndarray:
     """The papers' methods take no row weights, so a heavier row is drawn more often. Every class keeps a row."""
     assert dataset.weights is not None
@@ -90,7 +94,7 @@ def train_mcrfs_svm(dataset: Dataset, settings: McrfsSvmSettings, seed: int) -> 
         fuzzy = FuzzyCMeans(min(settings.clusters, len(dataset)), random_state=seed)
         clusterer = make_pipeline(FunctionTransformer(record_entropy), fuzzy)
         classifier = ReducedClassifier(PearsonReducer(clusterer, settings.duplicate_share), classifier)
-    encoder = ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
+    encoder = _unit_range_encoder(dataset)
     return _fit_and_export(make_pipeline(encoder, classifier).fit, dataset, seed)
 
 
@@ -146,7 +150,7 @@ def train_feature_removal(dataset: Dataset, settings: FeatureRemovalSettings, se
     """Rank the features by leaving out one at a time, keep the best, and classify by an SVM or naive Bayes."""
     # Many features are constant within a class. Without smoothing, naive Bayes would rule the class out on any of them.
     classifier = SVC(C=settings.c) if settings.classifier == "svm" else GaussianNB(var_smoothing=1e-3)
-    steps = [ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max"), classifier]
+    steps = [_unit_range_encoder(dataset), classifier]
     if settings.select:
         steps.insert(1, FeatureRemovalSelector(classifier, settings.features, settings.ranking_rows, seed))
     estimator = ReducedClassifier(CappedSampler(settings.training_rows, seed), make_pipeline(*steps))
@@ -171,7 +175,7 @@ def train_wkmc_ann(dataset: Dataset, settings: WkmcAnnSettings, seed: int) -> tu
         settings.hidden, settings.learning_rate, settings.momentum, settings.epochs, random_state=seed
     )
     classifier = make_pipeline(
-        ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max"),
+        _unit_range_encoder(dataset),
         AttackThreshold(ClusterExperts(clusterer, network), settings.threshold),
     )
     return _fit_and_export(ReducedClassifier(CopyRemover(), classifier).fit, dataset, seed)
@@ -193,7 +197,7 @@ class AcorFcmSettings(Struct, frozen=True):
 
 def train_acor_fcm(dataset: Dataset, settings: AcorFcmSettings, seed: int) -> tuple[Any, Model]:
     """An ant colony finds the first centres of fuzzy c-means, and each cluster takes the labels of its rows."""
-    encoder = ColumnEncoder(dataset.features, "frequency", log=True, scaling="min-max")
+    encoder = _unit_range_encoder(dataset)
     clusters = settings.clusters or (_SENSOR_CLUSTERS if dataset.feature_set in (SENSOR, RECORDS) else _PAPER_CLUSTERS)
     clusterer = _acor_fcm_clusterer(settings, min(clusters, len(dataset)), seed)
     return _fit_and_export(make_pipeline(encoder, ClusterExperts(clusterer)).fit, dataset, seed)

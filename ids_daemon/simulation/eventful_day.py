@@ -6,8 +6,16 @@ from ids_daemon.simulation import compromise, messages, protocols
 from ids_daemon.simulation.attacks import labelled
 from ids_daemon.simulation.attacks.guessing import failed_logins
 from ids_daemon.simulation.mixtures import internal_scan, port_scan, syn_flood
-from ids_daemon.simulation.network import Network
-from ids_daemon.simulation.office import BACKUP_SERVER, DAY, FILE_SERVER, HOUR, THERMOSTAT, bulk_upload, office_day
+from ids_daemon.simulation.office import (
+    BACKUP_SERVER,
+    DAY,
+    FILE_SERVER,
+    HOUR,
+    THERMOSTAT,
+    bulk_upload,
+    office_day,
+    office_network,
+)
 from ids_daemon.simulation.packets import host
 from ids_daemon.simulation.rng import Spread, around
 from ids_daemon.simulation.scenario import Scenario, merge, shifted
@@ -28,7 +36,7 @@ _NAMES = {
 
 def eventful_day(seed: int) -> Scenario:
     """A visitor's laptop scans the file server and guesses its password. The server then checks in and leaks data."""
-    net, leases = _network("eventful day", seed), enumerate(_NAMES.items())
+    net, leases = office_network("eventful day", seed), enumerate(_NAMES.items())
     renewals = [
         frame for time, (address, name) in leases for frame in messages.lease(time, address, name, compromise.GATEWAY)
     ]
@@ -49,12 +57,8 @@ def eventful_day(seed: int) -> Scenario:
     return Scenario("eventful-day", day.packets, day.attacks, day.frames)
 
 
-def _network(name: str, seed: int) -> Network:
-    return Network(name, seed, DAY, ipv6=False).settle_around(host(FILE_SERVER))
-
-
 def _background(seed: int) -> Scenario:
-    net, server = _network("background", seed), host(_WEB_SERVER)
+    net, server = office_network("background", seed), host(_WEB_SERVER)
     for scanner in net.outside(60):
         port_scan(net, net.rng.random() * DAY, scanner, server, net.count(30, 300), net.between(2, 100))
     for guesser in net.outside(12):
@@ -64,7 +68,7 @@ def _background(seed: int) -> Scenario:
 
 
 def _guessing_that_works(seed: int) -> Scenario:
-    net = _network("guessing", seed)
+    net = office_network("guessing", seed)
     login, ends = protocols.ssh(net), (host(_VISITOR), host(FILE_SERVER), 22)
     converse(net, net.links(net.paced(120, 0.3), *ends), failed_logins(net, login, 3))
     converse(net, net.links(net.capture()["time"][-1] + 2, *ends), protocols.ssh_command(net, login, 40_000))
@@ -72,7 +76,7 @@ def _guessing_that_works(seed: int) -> Scenario:
 
 
 def _slow_requests(seed: int) -> Scenario:
-    net = _network("slow requests", seed)
+    net = office_network("slow requests", seed)
     links = net.links(net.paced(300, 30), net.outside(1), host(_WEB_SERVER), 80)
     converse(net, links, [ask(230), repeat(np.full(300, 20), ask(Spread(8, 12), around(10, 0.02)))], CLIENT_CLOSES)
     return labelled("slowloris", net)

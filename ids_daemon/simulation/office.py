@@ -16,13 +16,13 @@ FILE_SERVER, BACKUP_SERVER, THERMOSTAT, CLOUD = "192.168.1.10", "192.168.1.11", 
 _DESKTOPS = host("192.168.1.20") + np.arange(8)
 
 
-def _office(name: str, seed: int) -> Network:
+def office_network(name: str, seed: int) -> Network:
     return Network(name, seed, DAY, ipv6=False).settle_around(host(FILE_SERVER))
 
 
 def office_day(seed: int, day: int) -> Scenario:
     """Day 0 is a Monday. A backup runs every night, and an inventory and a larger copy on Sundays."""
-    net, files, backup = _office(f"office day {day}", seed), host(FILE_SERVER), host(BACKUP_SERVER)
+    net, files, backup = office_network(f"office day {day}", seed), host(FILE_SERVER), host(BACKUP_SERVER)
     working = net.between(60, 140) if day % 7 < 5 else 4
     browse(net, np.sort(net.rng.uniform(8, 18, int(working))) * HOUR, _DESKTOPS, 30)
     opened = np.sort(net.rng.uniform(8, 18, int(2 * working))) * HOUR
@@ -50,14 +50,14 @@ def office_days(seed: int, days: range) -> Scenario:
 
 def bulk_upload(seed: int, start: float, size: float = 5e7, sender: str = THERMOSTAT) -> Scenario:
     """A host sends far more than it ever has, though less than the nightly backup."""
-    net = _office("bulk upload", seed)
+    net = office_network("bulk upload", seed)
     _copy(net, 0, host(sender), int(net.outside(1)[0]), 443, size)
     return shifted(Scenario("bulk upload", net.capture()), start)
 
 
 def new_service(seed: int, start: float) -> Scenario:
     """The thermostat begins to serve a shell."""
-    net = _office("new service", seed)
+    net = office_network("new service", seed)
     visits = net.links(np.arange(8) * 20.0, _DESKTOPS[0], host(THERMOSTAT), 4444)
     converse(net, visits, [repeat(Spread(2, 9), *chat(Spread(4, 40), Spread(20, 900)))])
     return shifted(Scenario("new service", net.capture()), start)

@@ -3,17 +3,17 @@
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ids_daemon.errors import UserError
 from ids_daemon.store.migrations import MIGRATIONS, format_of, migrate
 from ids_daemon.store.ownership import as_owner_of
-from ids_daemon.store.state import StateDirectory
-
-STORE_NAME = "incidents.db"
+from ids_daemon.store.state import STORE_NAME, StateDirectory
 
 
 class StoreError(UserError):
@@ -131,10 +131,15 @@ class Database:
             raise StoreError(f"cannot use {self.path}: {error.strerror}; {remedy}") from error
 
 
+def json_list(texts: Iterable[str]) -> str:
+    """Any number of texts as one parameter, for `json_each`."""
+    return msgspec.json.encode(list(texts)).decode()
+
+
 def upgrade_store(folder: Path) -> None:
     """For the daemon's start, so that nothing after it needs a private copy. Its writer reports any failure."""
     with suppress(StoreError, OSError):
-        if (folder / STORE_NAME).exists():
+        if StateDirectory(folder).has_store:
             Database(folder, writable=True, as_daemon=True).close()
 
 

@@ -14,7 +14,7 @@ from ids_daemon.addresses import IPV4_PREFIX
 from ids_daemon.config import MEGABYTE, EvidenceSettings, StoreSettings
 from ids_daemon.errors import UserError
 from ids_daemon.incidents.incident import Incident
-from ids_daemon.store.database import Database
+from ids_daemon.store.database import Database, json_list
 from ids_daemon.store.notice import Delivered, Notice
 from ids_daemon.store.ownership import output_with_mode
 from ids_daemon.store.search import (
@@ -84,7 +84,7 @@ class IncidentStore:
     def named(self, incident_ids: Iterable[str]) -> list[Notice]:
         """Those of these that are stored."""
         listed = "SELECT key, id, start FROM incidents WHERE id IN (SELECT value FROM json_each(?))"
-        return self._reports(listed, [msgspec.json.encode(list(incident_ids)).decode()])
+        return self._reports(listed, [json_list(incident_ids)])
 
     def count(self, query: Query) -> int:
         return Search(self.database, query).count()
@@ -92,12 +92,9 @@ class IncidentStore:
     def groups(self, query: Query) -> list[Group]:
         return Search(self.database, query).groups()
 
-    def alerts(self, query: Query, after: Alert | None = None) -> list[Alert]:
-        """The alerts of the incidents that match, the latest first. `after` is the last of the page before."""
+    def alerts(self, query: Query) -> list[Alert]:
+        """The alerts of the incidents that match, the latest first."""
         conditions = Search(self.database, query).conditions
-        if after:
-            place = after.time, after.time, after.incident_id, after.number
-            conditions["time <= ? AND (time < ? OR (incident_id, number) > (?, ?))"] = place
         rows = self._select(
             "id, number, time, alerts.severity, origin, report FROM incidents JOIN alerts ON incident_id = id",
             conditions,

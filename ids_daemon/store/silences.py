@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from ids_daemon.incidents.silence import Silence
-from ids_daemon.store.state import StateDirectory
+from ids_daemon.store.state import StateDirectory, file_fault
 
 
 class StoredSilences(NamedTuple):
@@ -24,10 +24,8 @@ def read_silences(state: StateDirectory) -> StoredSilences:
             silences.append(msgspec.structs.replace(silence, id=path.stem))
         except FileNotFoundError:  # It has just been removed.
             continue
-        except OSError as error:
-            unreadable[path.stem] = f"{path} cannot be read ({error.strerror})"
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            unreadable[path.stem] = f"{path} is damaged ({error})"
+        except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            unreadable[path.stem] = file_fault(path, error)
     return StoredSilences(sorted(silences, key=lambda silence: (silence.created, silence.id)), unreadable)
 
 

@@ -18,10 +18,9 @@ from ids_daemon.store.ownership import as_owner_of, hand_over, output_with_mode
 log = logging.getLogger(__name__)
 
 SERVICE_STATE, SERVICE_LOGS = Path("/var/lib/ids-daemon"), Path("/var/log/ids-daemon")
+STORE_NAME = "incidents.db"
 _WRITTEN_IN_PLACE = (
-    "incidents.db",
-    "incidents.db-wal",
-    "incidents.db-shm",
+    *(STORE_NAME + suffix for suffix in ("", "-wal", "-shm")),
     "evidence",
     "damaged",
     "sample",
@@ -92,6 +91,10 @@ class StateDirectory:
     @property
     def pid_file(self) -> Path:
         return self.path / "daemon.pid"
+
+    @property
+    def has_store(self) -> bool:
+        return (self.path / STORE_NAME).exists()
 
     def model(self, config: Config) -> str | Path:
         """What the daemon loads."""
@@ -180,6 +183,11 @@ class StateDirectory:
             yield is_ours
         finally:
             os.close(descriptor)
+
+
+def file_fault(path: Path, error: Exception) -> str:
+    """Why a file of the state directory could not be read or decoded."""
+    return f"{path} cannot be read ({error.strerror})" if isinstance(error, OSError) else f"{path} is damaged ({error})"
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

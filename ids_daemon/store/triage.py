@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from ids_daemon.store.database import Database
+from ids_daemon.store.database import Database, json_list
 
 NEW, ACKNOWLEDGED, CLOSED = STATES = ("new", "acknowledged", "closed")
 SENSOR = "ids-daemon"
@@ -67,7 +67,7 @@ def triage_of(database: Database, incident_ids: Iterable[str]) -> dict[str, Tria
         "SELECT id, triage, said, decisions.time, who, kind, value FROM incidents"
         " LEFT JOIN verdicts ON incident_id = id LEFT JOIN decisions ON incident = key"
         f" WHERE id IN {_LISTED} ORDER BY decisions.position",
-        [_json(incident_ids)],
+        [json_list(incident_ids)],
     )
     found: dict[str, Triage] = defaultdict(Triage)
     for incident_id, state, said, *decision in rows:
@@ -126,7 +126,7 @@ def take_back(db: sqlite3.Connection, action_id: str) -> int:
     touched = f"SELECT DISTINCT id FROM decisions JOIN incidents ON key = incident WHERE {_UNDOABLE}"
     incident_ids = [name for (name,) in db.execute(touched, [action_id])]
     db.execute(f"DELETE FROM decisions WHERE {_UNDOABLE}", [action_id])
-    _apply(db, _json(incident_ids), 0)
+    _apply(db, json_list(incident_ids), 0)
     return len(incident_ids)
 
 
@@ -139,7 +139,7 @@ def _record(
     condition: str = "1",
     values: Sequence[str] = (),
 ) -> None:
-    listed = _json(incident_ids)
+    listed = json_list(incident_ids)
     replaced = "(SELECT verdict FROM verdicts WHERE incident_id = id)" if kind == "verdict" else "NULL"
     added = db.execute(
         "INSERT INTO decisions (incident, action, who, time, kind, value, replaced)"
@@ -159,7 +159,3 @@ def _apply(db: sqlite3.Connection, listed: str, decided: int) -> None:
         f"UPDATE incidents SET triage = {state}, kept = {kept}, written = max(written, ?) WHERE id IN {_LISTED}",
         [decided / 1e6, listed],
     )
-
-
-def _json(texts: Iterable[str]) -> str:
-    return msgspec.json.encode(list(texts)).decode()

@@ -18,8 +18,8 @@ import msgspec
 from ids_daemon.addresses import AddressSet
 from ids_daemon.errors import UserError
 from ids_daemon.model.site import FALSE, Scope, Verdict
-from ids_daemon.store.database import STORE_NAME, Database, StoreError
-from ids_daemon.store.state import StateDirectory
+from ids_daemon.store.database import Database, StoreError
+from ids_daemon.store.state import StateDirectory, file_fault
 from ids_daemon.store.triage import (
     ACKNOWLEDGED,
     CLOSED,
@@ -146,7 +146,7 @@ def _verdict_files(state: StateDirectory) -> tuple[list[_VerdictFile], dict[Path
             content, modified = path.read_bytes(), path.stat().st_mtime_ns
             dated.append((modified, _VerdictFile(_decode(content, Verdict), content, modified // 1_000)))
         except _UNREADABLE as error:
-            unreadable[path] = _fault(path, error)
+            unreadable[path] = file_fault(path, error)
     latest: dict[str, _VerdictFile] = {}
     for _, file in sorted(dated, key=lambda pair: pair[0]):
         latest.pop(file.verdict.incident_id, None)
@@ -161,16 +161,12 @@ def _scope_files(state: StateDirectory) -> dict[str, bytes]:
             _decode(content := path.read_bytes(), Scope)
             contents[path.stem] = content
         except _UNREADABLE as error:
-            log.warning("%s; delete it", _fault(path, error))
+            log.warning("%s; delete it", file_fault(path, error))
     return contents
 
 
-def _fault(path: Path, error: Exception) -> str:
-    return f"{path} cannot be read ({error.strerror})" if isinstance(error, OSError) else f"{path} is damaged ({error})"
-
-
 def _rows(state: StateDirectory, statement: str) -> list[Any]:
-    if not (state.path / STORE_NAME).exists():
+    if not state.has_store:
         return []
     try:
         with closing(Database(state.path)) as database:

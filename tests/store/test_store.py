@@ -141,12 +141,10 @@ def test_a_hosts_incident_is_found_after_it_has_risen_out_of_the_background(stor
     assert found(store, network=ip_network("192.0.2.1"), name="gate") == [1] and not found(store, background=True)
 
 
-def test_alerts_are_searched_and_paged(store):
+def test_alerts_are_searched(store):
     write(store, *(notice(n, label="scan" if n % 2 else "flood", time=START + n // 7) for n in range(30)))
-    query, paged = Query(classes=["scan"], severity=2, limit=4), []
-    while page := store.alerts(query, paged[-1] if paged else None):
-        paged += page
-    assert [int(alert.incident_id, 16) for alert in paged] == sorted(range(1, 30, 2), key=lambda n: -(n // 7))
+    alerts = store.alerts(Query(classes=["scan"], severity=2))
+    assert [int(alert.incident_id, 16) for alert in alerts] == sorted(range(1, 30, 2), key=lambda n: -(n // 7))
 
 
 def test_the_work_for_a_page_does_not_grow_with_the_store(store, monkeypatch):
