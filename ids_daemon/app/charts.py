@@ -119,10 +119,8 @@ def _messages(incident: Incident) -> Bars | None:
         return _check_ins(times, shown)
     step = (times[-1] - times[0]) // min(_BINS, max(len(times) // 2, _FEWEST_BINS)) + 1
     bins = Counter((time - times[0]) // step for time in times)
-    counts, caption = (
-        [bins[place] for place in range(max(bins) + 1)],
-        f"{shown}, in steps of {duration(step / SECOND)}.",
-    )
+    counts = [bins[place] for place in range(max(bins) + 1)]
+    caption = f"{shown}, in steps of {duration(step / SECOND)}."
     return _in_steps(f"{noun.capitalize()}s", caption, counted(max(counts), noun), times[0], step, counts)
 
 
@@ -172,7 +170,7 @@ def _spaced(ports: Iterable[int]) -> list[Tick]:
     ticks, free_from = [], 0.0
     for port in ports:
         labelled = (at := _port_at(port)) >= free_from
-        ticks.append((at, str(port) * labelled))
+        ticks.append((at, str(port) if labelled else ""))
         free_from = at + _ROOM_PER_DIGIT * (len(str(port)) + 1) if labelled else free_from
     return ticks
 

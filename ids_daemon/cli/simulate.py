@@ -113,10 +113,8 @@ def _generate(kind: str, seed: int, seconds: float | None) -> "Scenario":
 
 
 def _report(scenario: "Scenario", output: str) -> None:
-    packets, place = (
-        counted(scenario.packets.size + len(scenario.frames), "packet"),
-        "standard output" if output == "-" else output,
-    )
+    packets = counted(scenario.packets.size + len(scenario.frames), "packet")
+    place = "standard output" if output == "-" else output
     log.info("wrote %s over %s to %s", packets, duration(scenario.seconds), place)
     for attack in scenario.attacks:
         log.info(

@@ -1,4 +1,4 @@
-"""The list of home hosts, and one host's story."""
+"""The list of home hosts, and one host's incidents."""
 
 from ipaddress import ip_address
 
@@ -44,7 +44,7 @@ def host(address: str) -> ResponseReturnValue:
         history_of(state, known, addresses, Query(background=flag, limit=limit))
         for flag, limit in ((False, _MOST_INCIDENTS), (True, _MOST_BACKGROUND))
     )
-    if not story.incidents:  # The story of an outside scanner is its background.
+    if not story.incidents:  # An outside scanner has only background, so list that in full.
         story, background = history_of(state, known, addresses, Query(limit=_MOST_INCIDENTS)), story
     incidents = [stored.notice.incident for stored in story.incidents]
     names = (own_names(one).get(wanted) for one in reversed(incidents))

@@ -1,7 +1,6 @@
 """One incident's page, its evidence, and the decisions that any page can send."""
 
 import re
-from itertools import islice
 
 from flask import Blueprint, abort, request, send_file
 from flask.typing import ResponseReturnValue
@@ -21,6 +20,7 @@ from ids_daemon.text import counted
 pages = Blueprint("incidents", __name__)
 
 _MOST_PACKETS, _MOST_AT_ONCE = 200, 500
+_ANY_ALERT = 2**31  # No alert has a later number.
 
 
 def stored_or_404(incident_id: str) -> StoredIncident:
@@ -44,7 +44,7 @@ def incident(incident_id: str) -> ResponseReturnValue:
         stored=stored,
         names=names | own_names(shown),
         alerts=alerts_of(state, incident_id)[::-1],
-        packets=list(islice(packets, _MOST_PACKETS)),
+        packets=packets[:_MOST_PACKETS],
         packet_count=len(packets),
         classes=[name for name in offered_classes(state) if name != shown.label],
         next_new=_next_new(shown),
@@ -61,11 +61,8 @@ def evidence(incident_id: str) -> ResponseReturnValue:
 @pages.post("/decide")
 def decide() -> ResponseReturnValue:
     """A row's own button names its incident in the URL, and then the ticked boxes do not count."""
-    ours, action, seen = (
-        console(),
-        new_action(),
-        _seen(request.args.getlist("only") or request.form.getlist("incident")),
-    )
+    ours, action = console(), new_action()
+    seen = _seen(request.args.getlist("only") or request.form.getlist("incident"))
     new_state, said = request.values.get("state"), request.form.get("verdict")
     note = triage.checked_note(request.form.get("note", ""))
     if new_state not in (None, *STATES):
@@ -74,7 +71,7 @@ def decide() -> ResponseReturnValue:
         return done("Nothing was changed: " + ("the note is empty." if seen else "no incident is selected."))
     with ours.writing:
         # A note alone hides nothing, so it holds even if the incident has escalated.
-        found = triage.unchanged(ours.state, seen if new_state or said else dict.fromkeys(seen, 2**31))
+        found = triage.unchanged(ours.state, seen if new_state or said else dict.fromkeys(seen, _ANY_ALERT))
         if said:
             mark(ours.state, ours.config, action, found, said)
         triage.decide(ours.state, action, found, new_state, note)
@@ -94,9 +91,8 @@ def undo() -> ResponseReturnValue:
 def _next_new(shown: Incident) -> str | None:
     """The one below it in the inbox, and after the last the first."""
     for after in (Position.of(shown), None):
-        for stored in page_of_incidents(console().state, Query(triage=[NEW], background=False, limit=1), True, after)[
-            0
-        ]:
+        page, _ = page_of_incidents(console().state, Query(triage=[NEW], background=False, limit=1), True, after)
+        for stored in page:
             if (incident_id := stored.notice.incident.incident_id) != shown.incident_id:
                 return incident_id
     return None

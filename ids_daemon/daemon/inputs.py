@@ -181,9 +181,8 @@ class NetflowInput(Input):
 
     def readings(self, sensor: Sensor) -> list[Reading]:
         exporters = self.collector.parser.exporters.by_number[:_MOST_EXPORTERS_SHOWN]
-        return [Reading(one.address, "sends", True, one.counts["records"]) for one in exporters] or super().readings(
-            sensor
-        )
+        heard = [Reading(one.address, "sends", True, one.counts["records"]) for one in exporters]
+        return heard or super().readings(sensor)
 
     def losses(self) -> Iterator[tuple[str, int, str]]:
         collector, skipped = self.collector, self.collector.skipped

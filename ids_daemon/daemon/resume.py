@@ -72,7 +72,8 @@ class Resumption:
         grouping, flow = self._spec(incident).grouping, incident.flow
         if incident.behaviour:
             return incident.label, flow.vlan, False, incident.behaviour.topic, ""
-        source, victim = flow.src_ip * (grouping in ("source", "pair")), flow.dest_ip * (grouping != "source")
+        source = flow.src_ip if grouping in ("source", "pair") else ""
+        victim = "" if grouping == "source" else flow.dest_ip
         if ":" in source and incident.label == BRUTE_FORCE:
             source = str(ip_network((source, 64), strict=False))
         if grouping == "prefix":
@@ -81,10 +82,15 @@ class Resumption:
 
 
 def _is_news(incident: Incident, earlier: Incident) -> bool:
-    told = earlier.extent.victims if earlier.extent else None
+    alerted_victims = earlier.extent.victims if earlier.extent else None
     sweeps = incident.status == "opened" and incident.victims > len(incident.top_victims)
     has_victims = incident.label != FLOOD and not incident.behaviour
-    new_victim = has_victims and told and not sweeps and incident.flow.dest_ip not in AddressSet.from_texts(told)
+    new_victim = (
+        has_victims
+        and alerted_victims
+        and not sweeps
+        and incident.flow.dest_ip not in AddressSet.from_texts(alerted_victims)
+    )
     return incident.severity < earlier.severity or bool(new_victim)
 
 

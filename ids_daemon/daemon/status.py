@@ -86,7 +86,7 @@ class StatusWriter:
             if reading.working and not one.working
         ]
         # One exporter among several may have been taken away on purpose.
-        blinding = unit == "packet" or len(silent) == len(inputs)
+        is_blind = unit == "packet" or len(silent) == len(inputs)
         return SensorStatus(
             time=now(),
             started=self._started,
@@ -106,8 +106,8 @@ class StatusWriter:
                 )
                 for one in sensor.outputs.workers
             ],
-            faults=[*health.input.faults(), *silent * blinding],
-            warnings=[*silent * (not blinding), *self._warnings(readings)],
+            faults=[*health.input.faults(), *(silent if is_blind else ())],
+            warnings=[*(() if is_blind else silent), *self._warnings(readings)],
             hits=self._silences.hits(),
         )
 

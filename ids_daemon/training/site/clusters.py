@@ -12,7 +12,7 @@ from ids_daemon.training.site.ordinary import Ordinary
 
 _CLUSTERS_PER_HOST_AND_KIND, _CLUSTERS_PER_KIND = 6, 48
 _JOINING_DISTANCE = 1.0
-_STEADY_SURPRISE = 1.5
+_LARGEST_STEADY_CHANGE = 1.5
 _STEADY_PERIODS = 3
 _MOST_STEADY_SERVICES = 32
 
@@ -71,7 +71,7 @@ def _steady_hosts(hosts: np.ndarray, points: np.ndarray, rows: Ordinary) -> np.n
     names, numbers = np.unique(hosts, return_inverse=True)
     peaks = np.zeros((len(names), 2, points.shape[1]), np.float32)
     np.maximum.at(peaks, (numbers, (rows.period >= halfway).astype(np.int64)), points)
-    alike = np.linalg.norm(peaks[:, 0] - peaks[:, 1], axis=1) <= _STEADY_SURPRISE
+    alike = np.linalg.norm(peaks[:, 0] - peaks[:, 1], axis=1) <= _LARGEST_STEADY_CHANGE
     return np.intersect1d(names[alike], _persistent(hosts, rows.period, halfway))
 
 

@@ -54,8 +54,8 @@ def learn(
     flagged = sum(period.flagged_flows for period in periods)
     flows, days = sum(period.flows for period in periods) - flagged, days_covered(periods)
     rows = all_rows(periods)
-    innocent = Scorer(base, sensor.COLUMNS.features).score(rows.values).label == 0
-    rows = rows.take(innocent & ~touched_by(incidents, rows.endpoints))
+    unflagged = Scorer(base, sensor.COLUMNS.features).score(rows.values).label == 0
+    rows = rows.take(unflagged & ~touched_by(incidents, rows.endpoints))
     enough = flows >= FEWEST_FLOWS and len(rows.values) > 0
     if enough:
         site = replace(_calibrated(rows, earlier, days, budget), budget=budget, days=days, flows=flows)
@@ -87,7 +87,10 @@ def _latest(verdicts: Sequence[Verdict], site: Site) -> list[Verdict]:
 
 
 def _calibrated(rows: Ordinary, earlier: Site | None, days: float, budget: float) -> Site:
-    """A host that is far out within an hour is one would-be incident, and so is a new port."""
+    """Set the threshold so that held-out rows raise no more anomalies than the budget allows.
+
+    A host that exceeds it within one hour counts as one anomaly, and so does a new port.
+    """
     site, fit = fit_site(rows, earlier), _held_out_fit(rows)
     allowed = int(_BUDGET_SPENT * budget * days)
     hours = (rows.endpoints["time"] - rows.endpoints["time"].min()) // HOUR % (1 << 24)

@@ -192,9 +192,8 @@ def _sensor_spellings(feature_set: str, column: str) -> dict[str, str]:
 _COMMON_CLASSES = {"benign": NORMAL, "0": NORMAL, "0.0": NORMAL, "false": NORMAL}
 _COMMON_CLASSES |= {"1": "attack", "1.0": "attack", "true": "attack"}
 _UNLABELLED = ("", "?", "nan", "no label", "needmanuallabel")
-_DASHES = re.compile(
-    "[\x96\ufffd\u2013\u2014]+"
-)  # CIC-IDS2017 has a Windows dash, which each copy garbles differently.
+# CIC-IDS2017 has a Windows dash, which each copy garbles differently.
+_DASHES = re.compile("[\x96\ufffd\u2013\u2014]+")
 _LONGEST_LABEL = 200
 
 
@@ -203,9 +202,8 @@ def classify(texts: pl.Series, classes: Mapping[str, str], notes: Counter[str]) 
     counts = dict(texts.rename("text").value_counts().iter_rows())
     pairs = np.empty((2, len(counts)), object)
     for code, (text, count) in enumerate(counts.items()):
-        kind = " ".join(_DASHES.sub("-", unicodedata.normalize("NFKC", text)).lower().split()).removesuffix(".")[
-            :_LONGEST_LABEL
-        ]
+        words = _DASHES.sub("-", unicodedata.normalize("NFKC", text)).lower().split()
+        kind = " ".join(words).removesuffix(".")[:_LONGEST_LABEL]
         name = classes.get(kind) or _COMMON_CLASSES.get(kind) or ("" if kind in _UNLABELLED else kind)
         if not name:
             notes["rows without a label skipped"] += count
