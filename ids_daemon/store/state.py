@@ -131,7 +131,8 @@ class StateDirectory:
     def writing(self, path: Path) -> Iterator[BinaryIO]:
         """A file in this directory or in a folder of it, written whole, for its owner and group alone."""
         with self.as_owner():
-            path.parent.mkdir(0o750, exist_ok=True)
+            if path.parent != self.path:
+                path.parent.mkdir(0o750, exist_ok=True)
             with output_with_mode(path) as stream:
                 yield stream
 
