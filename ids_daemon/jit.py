@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 
@@ -16,7 +16,7 @@ from ids_daemon.numba_hooks import WITHOUT_ALLOCATION, compile_helper, use_cache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOT = Path(__file__).parent.parent
-_OWN_IMPORT = re.compile(rb"^from (ids_daemon[\w.]*) import (\w+)?", re.MULTILINE)
+_OWN_IMPORT = re.compile(rb"\nfrom (ids_daemon[\w.]*) import (\w+)?")
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
@@ -67,20 +67,31 @@ def _source_digest(module: str) -> str:
     """Covers all the code that a kernel can reach, since helpers and constants are compiled into it."""
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for reached in sorted(_reachable(module, set())):
-        digest.update(_source(reached))
+        digest.update(_source(reached).digest)
     return digest.hexdigest()
 
 
 def _reachable(module: str, seen: set[str]) -> set[str]:
-    if module not in seen:
-        seen.add(module)
-        for package, name in _OWN_IMPORT.findall(_source(module)):
-            _reachable(package.decode(), seen)
-            _reachable(f"{package.decode()}.{name.decode()}", seen)
+    seen.add(module)
+    for imported in _source(module).imports:
+        if imported not in seen:
+            _reachable(imported, seen)
     return seen
 
 
+class _Source(NamedTuple):
+    digest: bytes
+    imports: list[str]
+    """What may be modules of ours."""
+
+
 @cache
-def _source(module: str) -> bytes:
-    path = _ROOT / f"{module.replace('.', '/')}.py"
-    return path.read_bytes() if path.is_file() else b""
+def _source(module: str) -> _Source:
+    try:
+        text = b"\n" + (_ROOT / f"{module.replace('.', '/')}.py").read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return _Source(b"", [])
+    imports = [
+        part.decode() for package, name in _OWN_IMPORT.findall(text) for part in (package, package + b"." + name)
+    ]
+    return _Source(hashlib.sha256(text).digest(), imports)

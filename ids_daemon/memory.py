@@ -10,9 +10,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from ids_daemon.jit import inlined
 from ids_daemon.numba_hooks import WITHOUT_ALLOCATION
 
 LINE = 64
+_AHEAD = 8
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
@@ -27,6 +29,13 @@ def sparse_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """For a large table of which little is used. NumPy would ask for huge pages, so that each touch cost 2 MiB."""
     block = mmap.mmap(-1, math.prod(shape) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
     return np.frombuffer(block, dtype).reshape(shape)
+
+
+@inlined
+def ahead(records: np.ndarray, place: int) -> np.uint64:
+    """For a loop through records: the place of the one to prefetch for now. A later record is itself prefetched."""
+    prefetch(records, place + 2 * _AHEAD, -(-records.itemsize // LINE))
+    return np.uint64(min(place + _AHEAD, len(records) - 1))
 
 
 def prefetch(array: np.ndarray, index: int, lines: int) -> None:

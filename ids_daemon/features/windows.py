@@ -157,7 +157,7 @@ def add_update(windows: Windows, update: Record, keys: np.ndarray) -> None:
     _fill_additions(additions, update, table[touched[CHANNEL]])
     for scope in range(SCOPES):
         window = table[touched[scope]]
-        for column in range(WIDTH):
+        for column in range(len(additions)):  # With a constant count, the loop would be unrolled and not vectorised.
             window[column] += additions[column]
         # A window that was evicted has forgotten the connections that now close.
         window[OPEN_NOW], window[WAITING_NOW] = max(window[OPEN_NOW], 0), max(window[WAITING_NOW], 0)

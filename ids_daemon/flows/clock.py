@@ -9,6 +9,7 @@ import numpy as np
 
 from ids_daemon.decode.records import END, QUOTE, SECOND, TICK, Record
 from ids_daemon.jit import inlined, subroutine
+from ids_daemon.memory import prefetch
 
 TICK_LENGTH = SECOND // 4
 TICKS_PER_SECOND = SECOND // TICK_LENGTH
@@ -102,3 +103,8 @@ def soonest(state: Record, links: np.ndarray, wheel: int) -> tuple[int, int]:
 def follower(links: np.ndarray, slot: int) -> int:
     """The next slot that is due at the same tick. After the last comes a negative number, and then the first."""
     return links[_LIST_HEADS + slot, _AFTER] - _LIST_HEADS
+
+
+@inlined
+def prefetch_timer(links: np.ndarray, slot: int) -> None:
+    prefetch(links, _LIST_HEADS + slot, 1)

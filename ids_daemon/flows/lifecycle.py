@@ -17,6 +17,7 @@ from ids_daemon.flows.clock import (
     WHEELS,
     cancel_timer,
     follower,
+    prefetch_timer,
     set_timer,
     soonest,
     tick_at_or_after,
@@ -184,7 +185,9 @@ def _first_due(state: Record, links: np.ndarray) -> tuple[int, int]:
 def _prefetch_next_due(table: Table, slot: int) -> None:
     """Prefetch what the next timers need: the flow that is due four after this one, and an index cell two after."""
     second = follower(table.links, follower(table.links, slot))
-    prefetch(table.flows, follower(table.links, follower(table.links, second)), FLOW_LINES)
+    fourth = follower(table.links, follower(table.links, second))
+    prefetch_timer(table.links, fourth)
+    prefetch(table.flows, fourth, FLOW_LINES)
     if second >= 0:
         prefetch(table.cells, table.flows[second]["hash"] & len(table.cells) - 1, 1)
 

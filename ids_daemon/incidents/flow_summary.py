@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ids_daemon.decode.records import ARP_PROTOCOL, ICMP, ICMP6, ICMP_REQUEST, TCP, TO_GROUP, UDP, Record
+from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.flows.logins import refused_logins
 from ids_daemon.flows.update import (
@@ -24,6 +25,7 @@ from ids_daemon.flows.update import (
 )
 from ids_daemon.jit import inlined
 from ids_daemon.lookup import in_ranges, mix
+from ids_daemon.memory import prefetch
 
 ATTACKER, VICTIM = 0, 1
 RING_SIZE = 16_384
@@ -32,6 +34,7 @@ RINGS = 3
 CONVERSATIONS, OUTSIDE_PROBES, HOME_PROBES = range(RINGS)
 _SCRATCH = RINGS * RING_SIZE
 _QUESTIONS = 4_096
+_AHEAD = 4
 _ANSWER_TICKS, _MOST_ANSWER_PACKETS = 10 * TICKS_PER_SECOND, 16
 
 FLOW_SUMMARY = np.dtype(
@@ -92,6 +95,15 @@ class RecentFlows(NamedTuple):
 def new_recent_flows(home: np.ndarray, flow_capacity: int) -> RecentFlows:
     summaries, written = np.zeros(_SCRATCH + 1, FLOW_SUMMARY), np.zeros(RINGS, np.int64)
     return RecentFlows(home, summaries, written, np.zeros(flow_capacity, np.int32), np.zeros(_QUESTIONS, _QUESTION))
+
+
+@inlined
+def prefetch_summary(recent: RecentFlows, rows: Rows, row: int) -> None:
+    """For the rows that follow this one: the update of a far one, the place of a nearer one, and then its summary."""
+    if row + 3 * _AHEAD < len(rows.picks):
+        prefetch(rows.updates, rows.picks[row + 3 * _AHEAD], 5)
+        prefetch(recent.places, rows.updates[rows.picks[row + 2 * _AHEAD]]["handle"], 1)
+        prefetch(recent.summaries, recent.places[rows.updates[rows.picks[row + _AHEAD]]["handle"]], 3)
 
 
 @inlined

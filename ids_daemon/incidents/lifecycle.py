@@ -9,7 +9,7 @@ from ids_daemon.features.extractor import Rows
 from ids_daemon.flows.clock import NEVER, TICK_LENGTH, TICKS_PER_SECOND
 from ids_daemon.incidents.candidates import CLOSED, EVICTED, NOMINATED, OPENED, REVIEW, UPDATED, Tables, rule_of
 from ids_daemon.incidents.correlation import is_explained_by_another
-from ids_daemon.incidents.flow_summary import remember
+from ids_daemon.incidents.flow_summary import prefetch_summary, remember
 from ids_daemon.incidents.gathering import add_finding, rank
 from ids_daemon.incidents.related import count_earlier_flows, follow_login, follow_unflagged
 from ids_daemon.incidents.screening import is_innocent
@@ -74,6 +74,7 @@ def _take_in_row(tables: Tables, rows: Rows, findings: np.ndarray) -> bool:
         if not _decide(tables, update["tick"] - 1):
             return False
         state["tick"] = update["tick"]
+    prefetch_summary(tables.recent, rows, state["row"])
     summary, flagged = remember(tables.recent, update), False
     while state["finding"] < len(findings) and findings[state["finding"]]["row"] == state["row"]:
         finding = findings[state["finding"]]

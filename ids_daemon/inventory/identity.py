@@ -29,7 +29,7 @@ from ids_daemon.inventory.records import (
     is_home,
     key_of,
 )
-from ids_daemon.inventory.table import CLAIMED, PROVEN, RECURRING, Table, find, touch
+from ids_daemon.inventory.table import CLAIMED, PROVEN, RECURRING, Table, find, prefetch_cell, touch
 from ids_daemon.jit import inlined, subroutine
 
 _DHCP_REQUEST, _DHCP_ACK, _DHCP_INFORM = 3, 5, 8
@@ -47,6 +47,13 @@ def note_event(tables: Tables, event: Record, text: np.ndarray, place: int) -> N
     """`place` is that of the event's packet in the flow table's step: twice its flow's handle plus its side, or -1."""
     if event["kind"] > Kind.RESPONSE.value:  # Most events are questions and responses, and a call copies `tables`.
         _note_statement(tables, event, text, place)
+
+
+@inlined
+def prefetch_for_event(tables: Tables, event: Record) -> None:
+    """Answers are the commonest statements, and their table is the largest."""
+    if event["kind"] == Kind.ADDRESS.value:
+        prefetch_cell(tables.resolved, key_of(RESOLVED_KEY, event["zone"], event["address"][1], event["subject"], 0))
 
 
 @subroutine

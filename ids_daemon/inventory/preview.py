@@ -17,6 +17,7 @@ from ids_daemon.inventory.records import RESOLVED_KEY, Tables, is_home, key_of
 from ids_daemon.inventory.table import find
 from ids_daemon.jit import inlined, kernel
 from ids_daemon.lookup import mix
+from ids_daemon.memory import ahead, prefetch
 
 PREVIEW = np.dtype(
     [
@@ -76,6 +77,7 @@ def _preview(
                 note_prefix(tables, event)
         update, seen = updates[number], previews[number]
         flow = _flow_key(update["handle"])
+        prefetch(tables.flows, updates[ahead(updates, number)]["handle"], 1)
         if update["event"] & (CHANGED | FIRST):
             client, server = update["address"][update["originator"]], update["address"][1 - update["originator"]]
             tables.state[0]["now"] = update["time"] + update["clock_offset"]

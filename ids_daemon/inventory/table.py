@@ -1,6 +1,7 @@
 """A bounded table of hashed keys, in which what is proven cannot be pushed out by what is merely claimed.
 
-Entries lie densely from the start of their array, so memory and the saved file grow only with the network.
+Entries lie densely from the start of their array, so memory and the saved file grow only with the network. The part
+of the index that is in use grows with them, which keeps a small network's in the processor's cache.
 """
 
 import secrets
@@ -12,7 +13,7 @@ from ids_daemon.decode.records import SECOND, Record
 from ids_daemon.flows import index
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import mix
-from ids_daemon.memory import sparse_zeros
+from ids_daemon.memory import prefetch, sparse_zeros
 
 # How far an entry is believed. Anyone can forge a CLAIMED one. A PROVEN one took part in a real exchange.
 CLAIMED, RECURRING, PROVEN = range(3)
@@ -20,6 +21,7 @@ _DAY = 86_400
 _GRACE_SECONDS = (0, _DAY, 30 * _DAY)  # By tier: how much later than its last use an entry counts as stale.
 _RECURS_AFTER = 60 * SECOND
 _EVICTION_CHOICES = 8
+_FIRST_CELLS, _CELLS_PER_ENTRY = 1_024, 2
 
 ENTRY = np.dtype(
     [
@@ -31,7 +33,7 @@ ENTRY = np.dtype(
     ],
     align=True,
 )
-_STATE = np.dtype([("seed", "u8"), ("used", "i8"), ("hand", "i8"), ("evictions", "i8")])
+_STATE = np.dtype([("seed", "u8"), ("used", "i8"), ("cells", "i8"), ("hand", "i8"), ("evictions", "i8")])
 
 
 class Table(NamedTuple):
@@ -45,7 +47,6 @@ class Table(NamedTuple):
 
     def fill(self, entries: np.ndarray) -> None:
         """Replace the content."""
-        _unindex_all(self)
         self.entries[: len(entries)] = entries
         self.state[0]["used"], self.state[0]["hand"] = len(entries), 0
         _index_all(self)
@@ -53,9 +54,10 @@ class Table(NamedTuple):
 
 def new_table(capacity: int) -> Table:
     """Its arrays are mapped apart from the heap, where each reload would leave the zeroed pages of unused ones."""
-    cells = sparse_zeros((1 << (2 * capacity - 1).bit_length(),), np.int64)  # An index is at most half full.
+    cells = sparse_zeros((1 << (_CELLS_PER_ENTRY * capacity - 1).bit_length(),), np.int64)
     table = Table(np.zeros(1, _STATE), cells, sparse_zeros((capacity,), ENTRY))
     table.state["seed"] = secrets.randbits(64)  # So that nobody can choose keys that collide. No result depends on it.
+    table.state["cells"] = min(_FIRST_CELLS, len(cells))
     return table
 
 
@@ -67,7 +69,7 @@ def worth(entries: np.ndarray) -> np.ndarray:
 @inlined
 def find(table: Table, key: np.uint64) -> int:
     """The entry's place, or -1."""
-    hashed, mask = _cell_hash(table, key), len(table.cells) - 1
+    hashed, mask = _cell_hash(table, key), table.state[0]["cells"] - 1
     cell = hashed & mask
     while table.cells[cell]:
         place = index.slot_in(table.cells[cell])
@@ -75,6 +77,12 @@ def find(table: Table, key: np.uint64) -> int:
             return place
         cell = (cell + 1) & mask
     return -1
+
+
+@inlined
+def prefetch_cell(table: Table, key: np.uint64) -> None:
+    """For a key that will soon be looked for."""
+    prefetch(table.cells, _cell_hash(table, key) & table.state[0]["cells"] - 1, 1)
 
 
 @subroutine
@@ -90,7 +98,10 @@ def touch(table: Table, key: np.uint64, time: int, tier: int) -> tuple[int, bool
     if place >= 0:
         entry = table.entries[place]
         entry["key"], entry["first"], entry["value"], entry["last"], entry["tier"] = key, time, 0, time // SECOND, tier
-        index.insert(table.cells, _cell_hash(table, key), place)
+        if _CELLS_PER_ENTRY * table.state[0]["used"] > table.state[0]["cells"]:
+            _index_all_within_kernel(table)
+        else:
+            _add_to_index(table, place)
     return place, place >= 0
 
 
@@ -108,7 +119,7 @@ def _make_room(table: Table, offered: int) -> int:
             chosen, least = state["hand"], _worth(table.entries[state["hand"]])
     state["evictions"] += 1
     if chosen >= 0:
-        index.remove(table.cells, _cell_hash(table, table.entries[chosen]["key"]), chosen)
+        _remove_from_index(table, chosen)
     return chosen
 
 
@@ -122,16 +133,28 @@ def _cell_hash(table: Table, key: np.uint64) -> int:
     return np.int64(mix(table.state[0]["seed"], key) >> np.uint64(33))  # type: ignore[return-value]
 
 
-@kernel
-def _index_all(table: Table) -> None:
-    for place in range(table.state[0]["used"]):
-        index.insert(table.cells, _cell_hash(table, table.entries[place]["key"]), place)
+@inlined
+def _add_to_index(table: Table, place: int) -> None:
+    index.insert(table.cells[: table.state[0]["cells"]], _cell_hash(table, table.entries[place]["key"]), place)
 
 
-@kernel
-def _unindex_all(table: Table) -> None:
-    for place in range(table.state[0]["used"]):
-        index.remove(table.cells, _cell_hash(table, table.entries[place]["key"]), place)
+@inlined
+def _remove_from_index(table: Table, place: int) -> None:
+    index.remove(table.cells[: table.state[0]["cells"]], _cell_hash(table, table.entries[place]["key"]), place)
+
+
+def _index_anew(table: Table) -> None:
+    state = table.state[0]
+    for cell in range(state["cells"]):
+        table.cells[cell] = 0
+    state["cells"] = min(_FIRST_CELLS, len(table.cells))
+    while _CELLS_PER_ENTRY * state["used"] > state["cells"]:
+        state["cells"] *= 2
+    for place in range(state["used"]):
+        _add_to_index(table, place)
+
+
+_index_all, _index_all_within_kernel = kernel(_index_anew), subroutine(_index_anew)
 
 
 @kernel
@@ -141,12 +164,11 @@ def remove_unused(table: Table, details: np.ndarray, second: int) -> None:
     for place in range(state["used"] - 1, -1, -1):
         if table.entries[place]["last"] >= second:
             continue
-        index.remove(table.cells, _cell_hash(table, table.entries[place]["key"]), place)
+        _remove_from_index(table, place)
         last = state["used"] = state["used"] - 1
         if place < last:
-            hashed = _cell_hash(table, table.entries[last]["key"])
-            index.remove(table.cells, hashed, last)
-            index.insert(table.cells, hashed, place)
+            _remove_from_index(table, last)
             table.entries[place] = table.entries[last]
+            _add_to_index(table, place)
             for at in range(details.shape[1] if len(details) else 0):
                 details[place, at] = details[last, at]

@@ -5,7 +5,7 @@ import numpy as np
 from ids_daemon.decode.names.events import Via, records_before
 from ids_daemon.decode.records import ICMP, ICMP6, SECOND, TCP, TO_GROUP, UDP, Record
 from ids_daemon.flows.update import FINAL, FIRST, FORGEABLE, SAW_SYN, SAW_SYN_ACK, established, is_excused, is_proven
-from ids_daemon.inventory.identity import keep_destination, note_event, touch_host
+from ids_daemon.inventory.identity import keep_destination, note_event, prefetch_for_event, touch_host
 from ids_daemon.inventory.records import (
     ADDRESS_KEY,
     CHANNEL_KEY,
@@ -21,6 +21,7 @@ from ids_daemon.inventory.records import (
 )
 from ids_daemon.inventory.table import CLAIMED, PROVEN, RECURRING, find, touch
 from ids_daemon.jit import inlined, kernel, subroutine
+from ids_daemon.memory import ahead, prefetch
 
 _FIRST_CLIENT_PORT = 32_768
 _SECOND_VISIT = 60 * SECOND
@@ -46,6 +47,7 @@ def _take_in(
             if ticks[_records_before(event) - first] > until:
                 return
             _set_time(state, event["time"])
+            prefetch_for_event(tables, events[ahead(events, state["event"])])
             note_event(tables, event, text, -1 if event["via"] == Via.ARP.value else places[event["position"] - first])
             state["event"] += 1
         else:
@@ -53,6 +55,7 @@ def _take_in(
             if update["tick"] > until:
                 return
             _set_time(state, update["time"] + update["clock_offset"])
+            prefetch(tables.flows, updates[ahead(updates, state["update"])]["handle"], 1)
             _note_update(tables, update, text[:0])
             state["update"] += 1
 

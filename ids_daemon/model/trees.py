@@ -13,7 +13,7 @@ MAX_TREES = 2048
 MAX_DEPTH = 1024
 
 _NODE = np.dtype([("threshold", "f4"), ("input", "u4"), ("next", "u4"), ("leaf", "i4")], align=True)
-_STEPS_AT_ONCE = 4
+_STEPS_AT_ONCE = 8
 _JURY, _UNANIMOUS = 4, 0.97  # So many trees, and the share of their weight that one class must have.
 
 
@@ -87,7 +87,8 @@ class PackedTrees:
     ) -> None:
         """Add to zeroed `totals`. A row is left unfinished once its attack score cannot reach `lowest`.
 
-        With `hasty`, the first few trees of a forest stand for all of them where they agree beyond doubt.
+        With `hasty`, the first few trees of a forest stand for all of them where they agree beyond doubt. A row is
+        also left once a share s of the trees have given it a mean attack score below s times `lowest`.
         """
         work = np.empty((3 + self._most_trees, len(cluster)), np.uint32)
         _walk(points, cluster, self._roots, self._nodes, self._shares, np.float32(lowest), _JURY * hasty, work, totals)
@@ -121,9 +122,13 @@ def _walk(
         for slot in range(count):
             at = undecided[slot]
             reachable = max(np.float32(1 - totals[at, 0]), np.float32(0)) >= lowest
-            if tree + 1 == jury and _is_unanimous(shares, reached[:jury], at, totals[at]):
-                continue
-            if tree + 1 < roots[np.uint16(cluster[at]), 1]:
+            trees = roots[np.uint16(cluster[at]), 1]
+            if 0 < jury <= tree + 1 < trees:
+                asked = (tree + 1) / trees
+                reachable &= asked - totals[at, 0] >= asked * asked * lowest
+                if reachable and tree + 1 == jury and _is_unanimous(shares, reached[:jury], at, totals[at]):
+                    continue
+            if tree + 1 < trees:
                 undecided[np.uint64(remaining)] = at
                 remaining += int(reachable)
             elif reachable:

@@ -29,6 +29,7 @@ from ids_daemon.flows.update import FINAL, FIRST, OPEN, RECORDED, SAMPLED, SAW_S
 from ids_daemon.inventory.records import ADDRESS_KEY, NO_ADDRESS, USER_KEY, key_of, service_number
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.lookup import in_ranges
+from ids_daemon.memory import ahead, prefetch
 from ids_daemon.model.popularity import UNRANKED, rank_of
 
 _PROXY_PORTS = (3_128, 8_080, 8_118, 9_090)
@@ -99,11 +100,13 @@ def find_beacons(state: State, tracks: Tracks, step: Input, fewest: int, reports
                     count = _keep(state, reports, count, packet, 0)
             if due > end:
                 break
+            prefetch(state.domains, step.events[ahead(step.events, event)]["name_hash"] % np.uint64(_NAME_CELLS), 1)
             if _note_event(state, tracks, step.events[event], step.places, step.first, fewest, reports[count]):
                 count = _keep(state, reports, count, due, 0)
             event += 1
         if number < len(step.updates):
             update, seen = step.updates[number], step.previews[number]
+            prefetch(state.marks, step.updates[ahead(step.updates, number)]["handle"], 1)
             relevant = state.marks[update["handle"]] & _WATCHED or (update["event"] & FIRST and seen["at_home"][0])
             if relevant and _note_update(state, tracks, update, seen, fewest, reports[count]):
                 count = _keep(state, reports, count, end, update["tick"])
