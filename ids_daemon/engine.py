@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ids_daemon.addresses import AddressSet
 from ids_daemon.config import Config
-from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.decoder import BATCH_PACKETS, Decoder
 from ids_daemon.decode.records import END, Batch, marker
 from ids_daemon.detectors.base import NO_FINDINGS, Behaviours, Observations, Setup
 from ids_daemon.detectors.registry import DetectorSet, merged
@@ -55,12 +55,10 @@ class Engine:
         self.rows_scored = 0
         self._finished = False
 
-    def new_decoder(self) -> Decoder:
+    def new_decoder(self, batch_packets: int = BATCH_PACKETS) -> Decoder:
         """A decoder with this engine's home networks, evidence and name settings."""
         kept_payload = self.config.evidence.kept_payload if self._evidence else None
-        return Decoder(
-            home=self.home, kept_payload=kept_payload, names=self.config.inventory.names, strangers_dns=False
-        )
+        return Decoder(batch_packets, self.home, kept_payload, self.config.inventory.names, strangers_dns=False)
 
     def process(self, batch: Batch, skip_evidence: bool = False) -> list[Incident]:
         """The reports of incidents that this batch opens, updates or closes."""

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from ids_daemon.config import SEVERITIES, Config
-from ids_daemon.decode.decoder import Decoder
+from ids_daemon.decode.decoder import BATCH_PACKETS, Decoder
 from ids_daemon.decode.names.events import problems_by_reason
 from ids_daemon.detectors.base import Observations
 from ids_daemon.engine import EVICTION_WARNINGS, Engine
@@ -48,6 +48,7 @@ _SHARES_PER_JOB = 4
 _MOST_BYTES_PER_SHARE = 4 << 30
 _BYTES_PER_FILE = 1 << 20  # Opening a capture and resetting the engine cost about as much as reading this much.
 _NOTICES_PER_TRANSACTION = 100
+_LARGE_BATCH = 4 * BATCH_PACKETS
 
 Counts = dict[str, Counter[str]]
 """The groups of figures in the summary."""
@@ -94,7 +95,7 @@ def replay(names: Sequence[str], config: Config, model_name: str, targets: Targe
     with ExitStack() as stack:
         events, totals, page = (stack.enter_context(whole_output(name)) if name else None for name in files)
         archive = stack.enter_context(closing(_Archive(targets.state_dir, config))) if targets.state_dir else None
-        run = _Run(model, config, events, archive, notifier)
+        run = _Run(model, config, events, archive, notifier, in_detail=bool(archive or page))
         with captures.progress():
             if jobs > 1 or reading.scheduler:
                 with spread(jobs, reading.scheduler):
@@ -122,7 +123,7 @@ def replay(names: Sequence[str], config: Config, model_name: str, targets: Targe
 
 def find_incidents(name: str, config: Config, model: Model) -> list[Incident]:
     """The last report of every incident, however many there are."""
-    captures, engines = Captures.named([name], config), _Engines(model, config)
+    captures, engines = Captures.named([name], config), _Engines(model, config, in_detail=True)
     reports = (report for capture in captures for report in engines.of(capture).run(capture))
     incidents = [report for report in reports if report.status == "closed"]
     captures.fail_if_damaged()
@@ -167,8 +168,14 @@ class _Engines:
     """One for packets and one for flow records, each with a model that suits it, and made when it is first needed."""
 
     def __init__(
-        self, model: Model, config: Config, keep_evidence: bool = False, silences: Sequence[Silence] = ()
+        self,
+        model: Model,
+        config: Config,
+        in_detail: bool = False,
+        keep_evidence: bool = False,
+        silences: Sequence[Silence] = (),
     ) -> None:
+        self._in_detail = in_detail
         self._model, self._config, self._keep_evidence, self._silences = model, config, keep_evidence, silences
         self._made: dict[bool, Engine] = {}
 
@@ -176,7 +183,8 @@ class _Engines:
         return self._engine(capture.holds_records)
 
     def new_decoder(self) -> Decoder:
-        return self._engine(records=False).new_decoder()
+        """Large batches cost less, but would take much of the history from which evidence is drawn."""
+        return self._engine(records=False).new_decoder(BATCH_PACKETS if self._keep_evidence else _LARGE_BATCH)
 
     def models(self) -> dict[bool, str]:
         """The identities of those in use, by whether they read flow records."""
@@ -197,7 +205,7 @@ class _Engines:
             model = model_for_input(self._model, records)
             self._made[records] = Engine(model, self._config, keep_evidence=self._keep_evidence)
             self._made[records].suppressor.obey(self._silences)
-            self._made[records].tracker.describer.lists_attackers = self._keep_evidence
+            self._made[records].tracker.describer.in_detail = self._in_detail
         return self._made[records]
 
 
@@ -211,18 +219,18 @@ class _Run:
         events: BinaryIO | None,
         archive: "_Archive | None",
         notifier: "Notifier | None",
+        in_detail: bool,
     ) -> None:
         self.closed: list[Notice] = []
         self._model, self._config, self._events, self._archive = model, config, events, archive
-        self._notifier = notifier
+        self._notifier, self._in_detail = notifier, in_detail
         self._by_class: Counter[str] = Counter()
         self._counts: Counts = defaultdict(Counter)
         self._models: dict[bool, str] = {}
 
     def read_in_turn(self, captures: Captures) -> None:
-        engines = _Engines(
-            self._model, self._config, bool(self._archive), self._archive.silences if self._archive else ()
-        )
+        silences = self._archive.silences if self._archive else ()
+        engines = _Engines(self._model, self._config, self._in_detail, bool(self._archive), silences)
         captures.new_decoder = engines.new_decoder
         for capture in captures:
             engine = engines.of(capture)
@@ -239,7 +247,7 @@ class _Run:
             self._archive.warnings.append(f"silences in the state directory hid {hidden}; `silences list` shows them")
 
     def read_in_shares(self, captures: Captures) -> None:
-        for share in _replay_shares(captures, self._model, self._config):
+        for share in _replay_shares(captures, self._model, self._config, self._in_detail):
             _add_counts(self._counts, share.counts)
             self._models |= share.models
             for name, incident in share.incidents:
@@ -369,7 +377,7 @@ class _Share(NamedTuple):
     damage: list[str]
 
 
-def _replay_shares(captures: Captures, model: Model, config: Config) -> Iterator[_Share]:
+def _replay_shares(captures: Captures, model: Model, config: Config, in_detail: bool) -> Iterator[_Share]:
     """In the order of the captures. The kernels release the GIL, so on one machine the jobs are threads."""
     from joblib import Parallel, delayed, effective_n_jobs  # Slow to import, and most replays need no jobs.
 
@@ -377,18 +385,18 @@ def _replay_shares(captures: Captures, model: Model, config: Config) -> Iterator
     each = min(sizes.sum() / (_SHARES_PER_JOB * effective_n_jobs(None)), _MOST_BYTES_PER_SHARE)
     numbered = zip((np.cumsum(sizes) - sizes / 2) // each, captures.series, strict=True)
     shares = [[series for _, series in run] for _, run in groupby(numbered, lambda one: one[0])]
-    jobs = (delayed(_replay_share)(share, Path.cwd(), model, config) for share in shares)
+    jobs = (delayed(_replay_share)(share, Path.cwd(), model, config, in_detail) for share in shares)
     done = Parallel(effective_n_jobs(None), prefer="threads", return_as="generator", batch_size=1)(jobs)
     for series, share in zip(shares, done, strict=True):
         captures.count_as_read(series, share.warnings, share.damage)
         yield share
 
 
-def _replay_share(share: Sequence[Series], folder: Path, model: Model, config: Config) -> _Share:
+def _replay_share(share: Sequence[Series], folder: Path, model: Model, config: Config, in_detail: bool) -> _Share:
     if Path.cwd() != folder:  # A worker of a cluster has its own working directory.
         share = [s._replace(parts=[part._replace(path=str(folder / part.path)) for part in s.parts]) for s in share]
     warnings: list[str] = []
-    engines, captures = _Engines(model, config), Captures(share, False, warnings.append, False)
+    engines, captures = _Engines(model, config, in_detail), Captures(share, False, warnings.append, False)
     captures.new_decoder, captures.with_names = engines.new_decoder, config.inventory.names
     incidents, sizes = [], Counter[str]()
     for capture in captures:

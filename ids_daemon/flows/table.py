@@ -38,7 +38,7 @@ from ids_daemon.flows.update import CLOSED, FLOW_UPDATE, OBSERVED, total_packets
 from ids_daemon.jit import inlined, kernel, subroutine
 from ids_daemon.memory import aligned_zeros, prefetch
 
-UPDATES_PER_STEP = 2_048
+UPDATES_PER_STEP = 8_192
 DONE, _UPDATES_FULL, _NEEDS_NEXT_PACKET = range(3)
 _AHEAD = 6
 LOOK_AHEAD = 2 * _AHEAD

@@ -29,6 +29,7 @@ from ids_daemon.model.site import AT_HOME, Direction, Unusual
 
 _DIRECTIONS: dict[tuple[bool, ...], Direction] = {at_home: name for name, at_home in AT_HOME.items()}
 _SHOWN_HOSTS = 5
+_FIRST_ROW = np.zeros(1, np.int64)
 _DOUBTFUL = 0.4  # Doubt multiplies the confidence by this.
 _MINOR_SOURCE = 0.05  # A source with less than this share of the busiest one's packets is not named.
 _SERVICE_DISCOVERY, _ACTIVE_SCANNING = "T1046", "T1595"
@@ -40,8 +41,8 @@ class Describer:
 
     def __init__(self, detectors: DetectorSet, inventory: Inventory) -> None:
         self._detectors, self._inventory = detectors, inventory
-        self.lists_attackers = True
-        """Writing out a flood's thousand sources is most of a report's work, and only a store has use for them."""
+        self.in_detail = True
+        """The extent, the rate and the feature rows are much of a report's work, and no event shows them."""
         self._model, self._names = detectors.setup.model, np.array(detectors.setup.column_names, object)
 
     def alert(
@@ -84,16 +85,13 @@ class Describer:
     def _measure(
         self, tables: Tables, slot: int, status: Status, time: int, earlier: Incident | None, victim_place: int | None
     ) -> Incident:
-        candidate, rows, hosts, spec = (
-            tables.candidates[slot],
-            tables.rows[slot],
-            tables.counters.hosts,
-            self._spec(tables, slot),
-        )
-        (source_flows, sources), (victim_flows, victims) = (
-            self._top(tables, slot, role) for role in (ATTACKER, VICTIM)
-        )
-        lead = victim_flows[0] if spec.grouping == "source" else source_flows[0]
+        candidate, rows, hosts = tables.candidates[slot], tables.rows[slot], tables.counters.hosts
+        spec = self._spec(tables, slot)
+        has_victims = spec.grouping == "source"
+        in_detail = self.in_detail or self._model.parts.site is not None  # A site's verdicts are matched by the rows.
+        source_flows, sources = self._top(tables, slot, ATTACKER)
+        victim_flows, victims = self._top(tables, slot, VICTIM)
+        lead = victim_flows[0] if has_victims else source_flows[0]
         if victim_place is not None:
             lead = hosts.top[slot, VICTIM, victim_place]
         if behaviour := self._detectors.setup.behaviours.get(int(candidate["behaviour"])):
@@ -134,12 +132,13 @@ class Describer:
             victims=min(distinct_hosts(hosts.counts[slot, VICTIM]), int(candidate["flows"])),
             top_sources=sources,
             top_victims=[Victim(host.ip, host.flows, host.packets) for host in victims],
-            extent=extent_of(tables, slot, prefix, self.lists_attackers),
-            rate=None if behaviour else _rate(candidate),
+            # An alert's victims are no news in a later one.
+            extent=extent_of(tables, slot, prefix) if in_detail or (has_victims and status == "opened") else None,
+            rate=_rate(candidate) if in_detail and not behaviour else None,
             open_ports=_open_ports(tables, slot) if spec.name == SCAN else None,
-            unusual=self._unusual(candidate, rows[LATEST:PEAK]) or (earlier.unusual if earlier else []),
-            latest_row=self._by_name(rows[LATEST]),
-            peak_row=self._by_name(rows[PEAK]),
+            unusual=self._unusual(tables, slot) or (earlier.unusual if earlier else []),
+            latest_row=self._by_name(rows[LATEST]) if in_detail else {},
+            peak_row=self._by_name(rows[PEAK]) if in_detail else {},
         )
         if behaviour:
             incident = _with_behaviour(incident, behaviour, earlier)
@@ -156,11 +155,13 @@ class Describer:
         """A flow of each of the most active hosts, the busiest first, and what the first few of them did."""
         hosts = tables.counters.hosts
         count = hosts.counts[slot, role]["top"]
-        order = np.argsort(-hosts.activity[slot, role, :count]["packets"], kind="stable")
-        flows, activity = hosts.top[slot, role][order], hosts.activity[slot, role][order]
+        flows, activity = hosts.top[slot, role, :count], hosts.activity[slot, role, :count]
+        if count > 1:
+            order = (-activity["packets"]).argsort(kind="stable")
+            flows, activity = flows.take(order), activity.take(order)
         if role == ATTACKER and count > 1 and self._spec(tables, slot).name in (FLOOD, SLOW_DOS):
             named = ~self._is_customer(tables.candidates[slot], flows, activity)
-            flows, activity = (flows[named], activity[named]) if named.any() else (flows, activity)
+            flows, activity = (flows.compress(named), activity.compress(named)) if named.any() else (flows, activity)
         texts = address_texts(flows["address"][:_SHOWN_HOSTS, role])
         counts = (activity[name][:_SHOWN_HOSTS].tolist() for name in ("flows", "packets", "proven"))
         shown = zip(texts, *counts, strict=True)
@@ -183,9 +184,9 @@ class Describer:
         shown = np.flatnonzero(row)
         return dict(zip(self._names[shown].tolist(), row[shown].astype(np.float64).round(3).tolist(), strict=True))
 
-    def _unusual(self, candidate: Record, latest: np.ndarray) -> list[Unusual]:
-        evidence = Rows(latest, np.array([candidate["latest"]]), np.zeros(1, np.int64))
-        return self._detectors.unusual_values(int(candidate["label"]), Observations(evidence))
+    def _unusual(self, tables: Tables, slot: int) -> list[Unusual]:
+        evidence = Rows(tables.rows[slot, LATEST:PEAK], tables.candidates["latest"][slot : slot + 1], _FIRST_ROW)
+        return self._detectors.unusual_values(int(tables.candidates[slot]["label"]), Observations(evidence))
 
 
 def _with_behaviour(incident: Incident, behaviour: Behaviour, earlier: Incident | None) -> Incident:

@@ -16,9 +16,9 @@ from ids_daemon.model.site import MAX_PORT_RANGES
 _WIDE_GAP = 16  # Times the usual step from port to port. Ports drawn at random almost never leave such a gap.
 
 
-def extent_of(tables: Tables, slot: int, prefix: IPv4Network | IPv6Network | None, lists_attackers: bool) -> Extent:
+def extent_of(tables: Tables, slot: int, prefix: IPv4Network | IPv6Network | None) -> Extent:
     """A prefix stands for victims that are too many to list."""
-    attackers = _listed(tables.counters.hosts, slot, ATTACKER) if lists_attackers else None
+    attackers = _listed(tables.counters.hosts, slot, ATTACKER)
     victims = _listed(tables.counters.hosts, slot, VICTIM)
     protocols, ports = _set_bits(tables.candidates[slot]["protocols"]).tolist(), _set_bits(tables.counters.ports[slot])
     if icmp := {ICMP, ICMP6}.intersection(protocols):  # Its flows are matched as port 0.

@@ -1,5 +1,6 @@
 """Findings in, reports of incidents out. This is the only place where incidents open, escalate and close."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -57,6 +58,7 @@ class IncidentTracker:
         self.describer = Describer(detectors, inventory)
         self._open: dict[int, _Open] = {}
         """By the candidate's serial."""
+        self._open_of_class: dict[str, dict[int, _Open]] = defaultdict(dict)
         self._described: dict[int, int] = {}
         """By serial: how many findings an open incident had when it was last described, the longest ago first."""
 
@@ -114,7 +116,7 @@ class IncidentTracker:
             return earlier.finish(time)
         recent = earlier._tables.recent._replace(home=self._tables.recent.home)
         self._tables = earlier._tables._replace(rules=self._tables.rules, recent=recent)
-        self._open, self._described = earlier._open, earlier._described
+        self._open, self._open_of_class, self._described = earlier._open, earlier._open_of_class, earlier._described
         self._setup.behaviours.update(earlier._setup.behaviours)
         self._setup.behaviours.latest = earlier._setup.behaviours.latest
         return []
@@ -143,7 +145,7 @@ class IncidentTracker:
         if status == OPENED:
             return self._alert(slot, tick, self.describer.alert(self._tables, slot, time, None, None))
         if status == CLOSED:
-            self._described.pop(serial)
+            del self._described[serial], self._open_of_class[self._class_name(slot)][serial]
             return self.describer.progress(self._tables, slot, "closed", time, self._open.pop(serial).report)
         return self._review(slot, time, tick, self._open[serial], status == UPDATED)
 
@@ -187,12 +189,15 @@ class IncidentTracker:
         candidate = self._tables.candidates[slot]
         if not (self._setup.has_second_stage or candidate["behaviour"]):
             return self._schedule(slot, SURE)
-        name = self._classes[candidate["label"]].name
+        name = self._class_name(slot)
         facts = Facts(self._tables, slot, self._setup, self._columns, name, self._open_by_class)
         return self._schedule(slot, judge(name, facts))
 
+    def _class_name(self, slot: int) -> str:
+        return self._classes[self._tables.candidates[slot]["label"]].name
+
     def _open_by_class(self, name: str) -> list[Incident]:
-        return [report for report in self.open_incidents if (report.renamed_from or report.label) == name]
+        return [known.report for known in self._open_of_class[name].values()]
 
     def _schedule(self, slot: int, judgement: Judgement) -> Judgement:
         candidate, settled = self._tables.candidates[slot], judgement == SURE
@@ -204,7 +209,9 @@ class IncidentTracker:
 
     def _alert(self, slot: int, tick: int, alert: Incident) -> Incident:
         admit(self._tables, slot, alert.severity)
-        self._open.setdefault(int(self._tables.candidates[slot]["serial"]), _Open(alert)).alerts.add(alert, tick)
+        serial = int(self._tables.candidates[slot]["serial"])
+        known = self._open_of_class[self._class_name(slot)][serial] = self._open.setdefault(serial, _Open(alert))
+        known.alerts.add(alert, tick)
         return self._keep(slot, alert)
 
     def _keep(self, slot: int, report: Incident) -> Incident:

@@ -76,16 +76,18 @@ class Inventory:
         """The detectors'. They are saved, restored and expired with the rest."""
         self._earlier_flows: Counter[str] = Counter()
         self._step: Step | None = None
+        self._taken_until = -1
 
     def begin_step(self, step: Step) -> None:
         if not self._separate_vlans:  # As the flow table has done with the packets.
             step.names.events["zone"] = 0
-        self._step = step
+        self._step, self._taken_until = step, -1
         self.tables.state[0]["event"] = self.tables.state[0]["update"] = 0
 
     def advance(self, until: int) -> None:
         """Take in the present step up to the end of a tick. What is then asked does not depend on the batch size."""
-        if step := self._step:
+        if (step := self._step) and until > self._taken_until:
+            self._taken_until = until
             events, text = step.names.events, step.names.text
             take_in(self.tables, events, text, step.first, step.places, step.ticks, step.updates, step.positions, until)
 
@@ -201,10 +203,7 @@ class Inventory:
         number: int | np.ndarray = 0,
     ) -> np.ndarray:
         """The entry of each key, or zeros. The parts of the keys may be arrays, and are broadcast."""
-        places = _places(table, kind, zone, one, other, number)
-        found = table.entries[places]
-        found[places < 0] = 0
-        return found
+        return _look_up(table, kind, zone, one, other, number)[1]
 
     def identify(self, address: np.ndarray, zone: int = 0, client: np.ndarray = NO_ADDRESS) -> Identity:
         """A home host's own name and MAC, or else the name under which the client, or anyone, reached the address."""
@@ -226,10 +225,10 @@ class Inventory:
 
     def is_router(self, address: np.ndarray, zone: int) -> bool:
         """Whether the host's MAC also sends for other addresses."""
-        if (place := _places(self.tables.hosts, HOST_KEY, zone, address)[0]) < 0:
+        if (place := _look_up(self.tables.hosts, HOST_KEY, zone, address)[0][0]) < 0:
             return False
         mac = self.tables.host_details[place]["mac"]
-        place = _places(self.tables.devices, DEVICE_KEY, zone, NO_ADDRESS, number=mac)[0]
+        place = _look_up(self.tables.devices, DEVICE_KEY, zone, NO_ADDRESS, number=mac)[0][0]
         return bool(place >= 0 and self.tables.device_details[place]["shared"])
 
     def destination_name(self, key: int) -> str:
@@ -250,18 +249,21 @@ def homeless_warning(flow_counts: Mapping[str, int]) -> str | None:
     )
 
 
-def _places(
+def _look_up(
     table: Table, kind: int, zone: int, one: np.ndarray, other: np.ndarray = NO_ADDRESS, number: int | np.ndarray = 0
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
+    """The place of each key or -1, and its entry or zeros."""
     parts = np.empty((max(one.size // 2, other.size // 2, np.size(number)) if one.size and other.size else 0, 5), "u8")
     parts[:, :2], parts[:, 2:4], parts[:, 4] = one, other, number
-    places = np.empty(len(parts), np.int64)
-    _find_all(table, kind, int(zone), parts, places)
-    return places
+    places, entries = np.empty(len(parts), np.int64), np.zeros(len(parts), ENTRY)
+    _find_all(table, kind, int(zone), parts, places, entries)
+    return places, entries
 
 
 @kernel
-def _find_all(table: Table, kind: int, zone: int, parts: np.ndarray, places: np.ndarray) -> None:
+def _find_all(table: Table, kind: int, zone: int, parts: np.ndarray, places: np.ndarray, entries: np.ndarray) -> None:
     for row in range(len(parts)):
         one, other, number = parts[row, :2], parts[row, 2:4], parts[row, 4]
         places[row] = find(table, number if kind == WHOLE_KEY else key_of(kind, zone, one, other, number))
+        if places[row] >= 0:
+            entries[row] = table.entries[places[row]]

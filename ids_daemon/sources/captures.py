@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _WORTH_A_THREAD = 1 << 20
-_BATCHES_AHEAD = 4
+_BATCHES_AHEAD = 2
 _MAGIC_BYTES, _FRAMES_AT_ONCE = 4, 4_096
 
 Parts = Iterator[tuple[Sequence[Part], Iterable[Batch]]]

@@ -22,10 +22,10 @@ _BROWSER_CONNECTIONS, HOLDING_SECONDS = 30, 10
 
 def carries_a_tunnel(facts: Facts) -> Judgement | None:
     """The look-ups or pings of a busy tunnel, or of generated names, have an incident already. So has their relay."""
-    if facts.sources > 1:
+    if not (carriers := facts.open_incidents(TUNNEL) + facts.open_incidents(DGA)) or facts.sources > 1:
         return None
     ends = [str(address_of(hosts[0])) for hosts in (facts.attackers, facts.targets)]
-    for flow in (incident.flow for incident in facts.open_incidents(TUNNEL) + facts.open_incidents(DGA)):
+    for flow in (incident.flow for incident in carriers):
         same_service = facts.is_protocol(flow.protocol) & ((facts.port == flow.dest_port) | (flow.protocol != UDP))
         relayed = flow.protocol == UDP and ends[0] == flow.dest_ip
         if (relayed or ends == [flow.src_ip, flow.dest_ip]) and most(same_service):
