@@ -32,6 +32,10 @@ def slots_in(buckets: np.ndarray) -> int:
     return len(buckets) * WAYS
 
 
+def used_slots(buckets: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(buckets[:, _TAGS])
+
+
 @inlined
 def bucket_of(buckets: np.ndarray, key: np.uint64) -> np.uint64:
     return (key >> np.uint64(32)) * np.uint64(len(buckets)) >> np.uint64(32)

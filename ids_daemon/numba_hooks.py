@@ -2,9 +2,10 @@
 
 - The cache keeps machine code between runs. Without it, every start compiles.
 - Link-only helpers halve the time that compiling takes.
+- Remembering the types of records shortens each start.
 - Turning reference counting off makes kernels faster.
 
-IDS_DAEMON_PLAIN_NUMBA=1 turns all three off.
+IDS_DAEMON_PLAIN_NUMBA=1 turns them all off.
 """
 
 import copy
@@ -13,7 +14,7 @@ import logging
 import os
 import pickle
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property, update_wrapper
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ from ids_daemon.files import whole_output
 log = logging.getLogger(__name__)
 
 # Link-only helpers override stages of the compiler, which can break without any name going missing.
-_VERSIONS_WITH_TESTED_COMPILER = ("0.68.",)
+_HAS_TESTED_COMPILER = numba.__version__.startswith("0.68.")
+_PLAIN = bool(os.environ.get("IDS_DAEMON_PLAIN_NUMBA"))
 _CHECKSUM_BYTES = 32
 
 at_first_miss: list[Callable[[], None]] = []
@@ -36,7 +38,7 @@ at_first_miss: list[Callable[[], None]] = []
 
 def _private(module: str, name: str) -> Any:
     """None if this numba lacks it."""
-    if os.environ.get("IDS_DAEMON_PLAIN_NUMBA"):
+    if _PLAIN:
         return None
     try:
         return getattr(import_module(f"numba.core.{module}"), name)
@@ -61,19 +63,33 @@ def _refuse_compiled_callers(*_: Any) -> None:
     raise TypeError("a kernel is cached without what linking needs, so compiled code cannot call it; use a subroutine")
 
 
-def _without_bitcode(reduced: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Only a compiled caller needs the bitcode, and parsing it is most of the time that loading takes.
+def _only_what_runs(reduced: tuple[Any, ...], allocates: bool) -> tuple[Any, ...]:
+    """Leave out what takes most of the time to load.
 
-    numba also reads from it which symbols the machine code defines, so a module of just those names takes its place.
+    Only a compiled caller needs the bitcode. numba also reads from it which functions the machine code defines, so a
+    module of just those names takes its place. Only code that makes objects needs the environments of its callees.
     """
-    if not numba.__version__.startswith(_VERSIONS_WITH_TESTED_COMPILER):
+    if not _HAS_TESTED_COMPILER:
         return reduced
-    (name, kind, (machine_code, bitcode)), *rest = reduced
-    module, names = binding.parse_bitcode(bitcode), ir.Module()
-    for symbol in (*module.functions, *module.global_variables):
+    (name, kind, (machine_code, bitcode)), *rest, environments = reduced
+    names = ir.Module()
+    for symbol in binding.parse_bitcode(bitcode).functions:
         if not symbol.is_declaration:
             ir.GlobalVariable(names, ir.IntType(1), symbol.name).initializer = ir.IntType(1)(0)
-    return (name, kind, (machine_code, binding.parse_assembly(str(names)).as_bitcode())), *rest
+    library = name, kind, (machine_code, binding.parse_assembly(str(names)).as_bitcode())
+    return library, *rest, environments if allocates else ()
+
+
+def _remember_record_types() -> None:
+    """numba works a dtype's fields out anew for each array that it meets."""
+    if _HAS_TESTED_COMPILER and not _PLAIN:
+        support = import_module("numba.np.numpy_support")
+        convert = support.from_struct_dtype
+        known = cache(lambda dtype, aligned: convert(dtype))
+        support.from_struct_dtype = lambda dtype: known(dtype, dtype.isalignedstruct)  # type: ignore[attr-defined]
+
+
+_remember_record_types()
 
 
 class _KernelCache(_NullCache or object):  # type: ignore[misc]
@@ -106,7 +122,8 @@ class _KernelCache(_NullCache or object):  # type: ignore[misc]
         try:
             if compiled.library.has_dynamic_globals:  # The code holds addresses of this process.
                 return
-            path, pickled = self._path(signature, compiled.codegen), _dumps(_without_bitcode(compiled._reduce()))
+            path = self._path(signature, compiled.codegen)
+            pickled = _dumps(_only_what_runs(compiled._reduce(), self._allocates))
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
             with whole_output(path) as stream:
                 stream.write(hashlib.sha256(pickled).digest() + pickled)
@@ -133,8 +150,24 @@ def compile_helper(function: Callable[..., Any], options: dict[str, Any]) -> Any
     """A function for compiled code to call."""
     options = options | {"no_cfunc_wrapper": True}
     if link_only := _link_only_dispatcher():
-        return link_only(function, options | {"nopython": True, "no_cpython_wrapper": True})
+        return _Helper(function, lambda: link_only(function, options | {"nopython": True, "no_cpython_wrapper": True}))
     return numba.njit(**options)(function)
+
+
+class _Helper:
+    """It has no machine code of its own, so Python runs its source. Only compiling a caller needs its dispatcher."""
+
+    def __init__(self, function: Callable[..., Any], new_dispatcher: Callable[[], Any]) -> None:
+        self._function, self._new_dispatcher = function, new_dispatcher
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        self._dispatcher = self._new_dispatcher()  # Its type holds it only weakly.
+        return types.Dispatcher(self._dispatcher)
 
 
 @cache
@@ -145,7 +178,7 @@ def _link_only_dispatcher() -> Callable[[Callable[..., Any], dict[str, Any]], An
         _private("compiler", "Compiler"),
         _private("registry", "CPUDispatcher"),
     )
-    if not (numba.__version__.startswith(_VERSIONS_WITH_TESTED_COMPILER) and all(bases)):
+    if not (_HAS_TESTED_COMPILER and all(bases)):
         return None
     library_base, compiler_base, dispatcher_base = bases
 
@@ -172,10 +205,6 @@ def _link_only_dispatcher() -> Callable[[Callable[..., Any], dict[str, Any]], An
 
     class Dispatcher(dispatcher_base):  # type: ignore[misc, valid-type]
         """Compiles once for all integer arguments, not once for each constant and width."""
-
-        def __call__(self, *arguments: Any) -> Any:
-            """It has no machine code of its own, so Python runs its source."""
-            return self.py_func(*arguments)
 
         def get_call_template(self, arguments: Any, keywords: Any) -> Any:
             return super().get_call_template([_widened(types.unliteral(kind)) for kind in arguments], keywords)

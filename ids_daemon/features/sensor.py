@@ -26,6 +26,7 @@ UNKNOWN_IN_RECORDS = frozenset(
     | {name for name in COLUMNS.names if {"open", "waiting", "turns"} & set(name.split("_"))}
 )
 _FLOW_COLUMNS = len(sensor_flow.COLUMNS.features)
+_FEW_UPDATES = 4_000
 _AHEAD = 3  # Windows are prefetched this many updates early, and their keys are hashed twice as early.
 
 
@@ -35,7 +36,7 @@ class SensorExtractor:
     def __init__(self, settings: FlowSettings) -> None:
         self.windows = new_windows(settings.window_capacity)
         self._buffer = RowBuffer(len(COLUMNS.features), np.float32)
-        self._with_excused = False
+        self._with_excused, self._updates = False, 0
         self._work = np.empty(UPDATES_PER_STEP, np.int64), np.empty((UPDATES_PER_STEP, SCOPES), np.uint64)
 
     @property
@@ -43,7 +44,9 @@ class SensorExtractor:
         return int(self.windows.evictions[0])
 
     def extract(self, step: Step) -> Rows:
-        buffer = self._buffer
+        buffer, earlier, self._updates = self._buffer, self._updates, self._updates + len(step.updates)
+        if earlier <= _FEW_UPDATES < self._updates:
+            self.windows = self.windows.on_huge_pages()
         count = _extract(self.windows, step.updates, self._with_excused, self._work, buffer.values, buffer.picks)
         return self._buffer.first(count, step)
 

@@ -13,8 +13,8 @@ from ids_daemon.decode.records import SECOND, TCP, Record
 from ids_daemon.flows.clock import TICKS_PER_SECOND
 from ids_daemon.flows.update import CAME_LATE, CLOSED, FINAL, FIRST_UNEXCUSED, OPEN, WAITING, failed
 from ids_daemon.jit import inlined
-from ids_daemon.lookup import bucket_of, claim, locate, mix, new_buckets, set_rank, slots_in
-from ids_daemon.memory import LINE, aligned_zeros, prefetch
+from ids_daemon.lookup import bucket_of, claim, locate, mix, new_buckets, set_rank, slots_in, used_slots
+from ids_daemon.memory import LINE, aligned_zeros, prefetch, sparse_zeros
 
 SCALE_SECONDS = (2, 30, 600)
 SCALES = len(SCALE_SECONDS)
@@ -79,6 +79,12 @@ class Windows(NamedTuple):
         for array in (self.buckets, self.flooded, self.flooders):
             array.fill(0)
 
+    def on_huge_pages(self) -> "Windows":
+        """Those are faster for a table that is much used, but a few flows would touch and pay for all of them."""
+        table, used = aligned_zeros(self.table.shape, np.float32), used_slots(self.buckets)
+        table[used] = self.table[used]
+        return self._replace(table=table)
+
 
 def new_windows(capacity: int) -> Windows:
     buckets = new_buckets(capacity)
@@ -87,7 +93,7 @@ def new_windows(capacity: int) -> Windows:
     decay[decay < 1e-6] = decay[-1] = 0
     return Windows(
         buckets=buckets,
-        table=aligned_zeros((slots_in(buckets) + SCOPES, WIDTH), np.float32),
+        table=sparse_zeros((slots_in(buckets) + SCOPES, WIDTH), np.float32),
         decay=decay.astype(np.float32),
         additions=np.zeros(WIDTH, np.float32),
         touched=np.zeros(SCOPES, np.uint64),

@@ -80,6 +80,8 @@ class RecentFlows(NamedTuple):
     home: np.ndarray
     summaries: np.ndarray
     """The rings, one after another, and one more place as scratch space."""
+    tags: np.ndarray
+    """Beside `summaries`, by role. A search reads these, and only the summaries whose tags match."""
     written: np.ndarray
     """By ring: how many flows it has been given."""
     places: np.ndarray
@@ -93,8 +95,14 @@ class RecentFlows(NamedTuple):
 
 
 def new_recent_flows(home: np.ndarray, flow_capacity: int) -> RecentFlows:
-    summaries, written = np.zeros(_SCRATCH + 1, FLOW_SUMMARY), np.zeros(RINGS, np.int64)
-    return RecentFlows(home, summaries, written, np.zeros(flow_capacity, np.int32), np.zeros(_QUESTIONS, _QUESTION))
+    return RecentFlows(
+        home=home,
+        summaries=np.zeros(_SCRATCH + 1, FLOW_SUMMARY),
+        tags=np.zeros((_SCRATCH + 1, 2), np.uint16),
+        written=np.zeros(RINGS, np.int64),
+        places=np.zeros(flow_capacity, np.int32),
+        questions=np.zeros(_QUESTIONS, _QUESTION),
+    )
 
 
 @inlined
@@ -118,6 +126,7 @@ def remember(recent: RecentFlows, update: Record) -> Record:
             place = recent.places[update["handle"]] = ring * RING_SIZE + recent.written[ring] % RING_SIZE
             recent.written[ring] += 1
         _begin_summary(update, recent.summaries[place])
+        recent.tags[place, ATTACKER], recent.tags[place, VICTIM] = tags_of(recent.summaries[place])
         recent.summaries[place]["from_home"] = from_home
         recent.summaries[place]["solicited"] = (
             update["protocol"] == UDP and place != _SCRATCH and _answers_a_question(recent, update)
@@ -126,6 +135,14 @@ def remember(recent: RecentFlows, update: Record) -> Record:
     summary["probe"] = is_probe
     _update_summary(update, summary)
     return summary
+
+
+@inlined
+def tags_of(summary: Record) -> tuple[np.uint16, np.uint16]:
+    """Of the attacker, and of the widest network that a flood's victims may share."""
+    attacker, victim = summary["address"][ATTACKER], summary["address"][VICTIM]
+    network = (victim[0] if victim[0] else victim[1]) >> np.uint64(16)
+    return np.uint16(mix(attacker[0], attacker[1])), np.uint16(network)
 
 
 @inlined

@@ -26,6 +26,7 @@ from ids_daemon.incidents.flow_summary import (
     VICTIM,
     ring_of,
     same_host,
+    tags_of,
 )
 from ids_daemon.incidents.hosts import find_top, is_listed
 from ids_daemon.incidents.screening import is_bystander, is_innocent
@@ -52,11 +53,17 @@ def count_earlier_flows(tables: Tables, slot: int) -> None:
     any_source = rule["kind"] == FLOODING and mostly_failed(candidate)
     any_source &= tables.counters.hosts.counts[slot, ATTACKER]["listed"] > 1
     key = key_of(tables, candidate["label"], lead["zone"], lead["address"])
+    attacker_tag, victim_tag = tags_of(lead)
     for ring in range(RINGS):
         if ring != ring_of(probes, lead["from_home"]) and not (any_source and ring in (HOME_PROBES, OUTSIDE_PROBES)):
             continue
         for number in range(recent.written[ring] - 1, max(recent.written[ring] - RING_SIZE, 0) - 1, -1):
-            earlier = recent.summaries[ring * RING_SIZE + number % RING_SIZE]
+            place = np.uint64(ring * RING_SIZE + number % RING_SIZE)
+            if recent.tags[place, ATTACKER] != attacker_tag and not (
+                any_source and recent.tags[place, VICTIM] == victim_tag
+            ):
+                continue
+            earlier = recent.summaries[place]
             if any_source and earlier["start"] >= onset and earlier["failed"] and earlier["packets"] <= lead["packets"]:
                 same_attack = key_of(tables, candidate["label"], earlier["zone"], earlier["address"]) == key
             else:
