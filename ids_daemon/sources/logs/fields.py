@@ -87,9 +87,9 @@ def parse_times(texts: pl.Series) -> pl.Series:
 
 def by_value(texts: pl.Series, number_of: Callable[[str], int | None]) -> pl.Series:
     """For a column of few distinct texts: the function is called once for each."""
-    distinct = texts.unique().drop_nulls()
-    if distinct.is_empty():
+    if texts.null_count() == len(texts):
         return texts.cast(pl.Int64)
+    distinct = texts.unique().drop_nulls()
     return pl.Series(texts.name, map(number_of, distinct), pl.Int64).gather(texts.cast(pl.Enum(distinct)).to_physical())
 
 

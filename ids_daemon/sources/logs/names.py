@@ -95,9 +95,10 @@ class LookUps(NamedTuple):
 
         answers = self._answers(table, answered)
         rows, statements, pointed = _statements(answers, responses, len(text))
-        order = np.argsort(np.concatenate([np.flatnonzero(answered), rows]), kind="stable")
-        replies = joined_records([responses.compress(answered), statements]).take(order)
-        events = joined_records([questions.compress(sound & (asked > 0) & ~announced), replies])
+        asking, answering = np.flatnonzero(sound & (asked > 0) & ~announced), np.flatnonzero(answered)
+        replies = len(questions) + np.concatenate([answering, len(responses) + np.arange(len(statements))])
+        replies = replies[np.argsort(np.concatenate([answering, rows]), kind="stable")]
+        events = joined_records([questions, responses, statements]).take(np.concatenate([asking, replies]))
         return _indexed(events, np.concatenate([text, pointed]), sound)
 
     def _via(self) -> pl.Expr:
@@ -143,13 +144,14 @@ def _statements(answers: pl.DataFrame, responses: np.ndarray, text_at: int) -> t
     events["kind"], events["subject"], events["lifetime"] = Kind.ADDRESS, subject, _fitted(lifetime, "lifetime")
     events["record_type"] = np.where(events["via"] == Via.NBNS, _NETBIOS_ADDRESS, np.where(is_ipv6, _AAAA, _A))
 
-    wanted = is_address
-    events["subject"][pointers], wanted[pointers] = parse_addresses(_unreversed(answers["name"].gather(pointers)))
-    pointed, starts, events["name_length"][pointers] = spell_names(answers["text"].gather(pointers))
-    events["name_at"][pointers] = text_at + starts
-    events["kind"][pointers], events["record_type"][pointers] = Kind.POINTER, _PTR
+    wanted, pointed = is_address, NO_NAMES.text
+    if len(pointers):
+        events["subject"][pointers], wanted[pointers] = parse_addresses(_unreversed(answers["name"].gather(pointers)))
+        pointed, starts, events["name_length"][pointers] = spell_names(answers["text"].gather(pointers))
+        events["name_at"][pointers] = text_at + starts
+        events["kind"][pointers], events["record_type"][pointers] = Kind.POINTER, _PTR
     wanted &= place < _MOST_ANSWERS
-    return rows[wanted], events.compress(wanted), pointed
+    return rows[wanted], events if wanted.all() else events.compress(wanted), pointed
 
 
 def _unreversed(names: pl.Series) -> pl.Series:

@@ -26,8 +26,8 @@ def delimited_table(block: bytes, layout: Layout, wanted: Columns) -> tuple[pl.D
         schema_overrides={place: kind for place, kind in numbers.items() if place not in (first, last)},
         infer_schema=False,
         quote_char=None,
-        comment_prefix="#",
-        encoding="utf8-lossy",
+        comment_prefix="#" if b"#" in block else None,  # These two cost a third of the time, and are seldom needed.
+        encoding="utf8" if block.isascii() else "utf8-lossy",
         ignore_errors=True,
         truncate_ragged_lines=True,
     )

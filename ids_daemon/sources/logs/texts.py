@@ -1,5 +1,7 @@
 """Columns of text as the addresses and names of records."""
 
+from string import hexdigits
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,7 @@ from ids_daemon.jit import inlined, kernel, subroutine
 
 _COLON, _BACKSLASH, _X, _ZERO = b":\\x0"
 _GROUPS = 8
+_HEX_DIGITS = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else -1 for byte in range(256)], np.int8)
 
 
 def parse_addresses(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +33,7 @@ def spell_names(column: pl.Series, keep_case: bool = False) -> tuple[np.ndarray,
 
 def _joined(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The bytes of all the texts, and where each ends."""
-    column = column.fill_null("")
+    column = column.fill_null("") if column.has_nulls() else column
     text = column.str.join("").cast(pl.Binary)[0] if len(column) else b""
     return np.frombuffer(text, np.uint8), np.cumsum(column.str.len_bytes().to_numpy(), dtype=np.int64)
 
@@ -38,9 +41,7 @@ def _joined(column: pl.Series) -> tuple[np.ndarray, np.ndarray]:
 @inlined
 def _hex_digit(byte: int) -> int:
     """-1 if it is none."""
-    if 48 <= byte <= 57:
-        return byte - 48
-    return (byte | 32) - 87 if 97 <= byte | 32 <= 102 else -1
+    return np.int64(_HEX_DIGITS[np.uint64(byte)])  # type: ignore[return-value]
 
 
 @inlined

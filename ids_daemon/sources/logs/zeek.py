@@ -62,10 +62,12 @@ def _read_history(history: str) -> int:
 
 
 def _connections(table: pl.DataFrame) -> list[Records]:
-    by_state = by_value(table["conn_state"], lambda state: _read_history(_HISTORIES.get(state, "")))
+    known = by_value(table["history"], _read_history)
+    if known.has_nulls():
+        known = known.fill_null(by_value(table["conn_state"], lambda state: _read_history(_HISTORIES.get(state, ""))))
     table = table.with_columns(
         parse_times(table["ts"]),
-        by_value(table["history"], _read_history).fill_null(by_state).fill_null(0),
+        known.fill_null(0),
         proto=pl.coalesce(pl.when(col("ip_proto") < 256).then("ip_proto"), parse_protocols(table["proto"])),
     )
     history, is_tcp, (source_port, _) = col("history"), col("proto") == TCP, _ENDS.port
