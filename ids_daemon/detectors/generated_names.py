@@ -34,7 +34,6 @@ from ids_daemon.detectors.look_ups import (
     MX,
     NO_SUCH_NAME,
     OPEN,
-    RESOLVER_NOTE,
     TXT,
     UNKNOWN,
     A,
@@ -47,6 +46,7 @@ from ids_daemon.detectors.look_ups import (
     new_look_ups,
     note_server,
     repeats_another,
+    resolver_note,
     set_state,
     state_of,
 )
@@ -104,8 +104,7 @@ def _occurrence(episode: Record) -> Occurrence:
         f"tried {counted(count, 'unknown domain')} in {duration_of(episode)}, "
         f"such as {', '.join(map(name_text, examples[:_SHOWN]))}; {failed:,} do not exist, and {random:,} look random"
     )
-    if 2 * episode["from_resolver"] > count:
-        summary += f"; {RESOLVER_NOTE}"
+    summary += resolver_note(episode)
     measures = {name: episode[name] / count for name in ("random", "failed", "resolved_words")}
     measures |= {"typos": np.mean(list(map(is_typo, examples))), "probes": _are_probes(examples, times_of(episode))}
     return occurrence_of(episode, "domains", measures, summary=summary, packets=count, failed=failed)

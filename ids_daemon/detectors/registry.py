@@ -117,13 +117,16 @@ def merged(step: Step, rows: Rows, findings: np.ndarray, others: list[EventFindi
         *((one.observed.rows, one.findings, one.positions) for one in others),
         (rows, findings, step.positions[rows.picks]),
     ]
-    updates = joined_records([part.updates.take(part.picks) for part, *_ in parts])
-    order = np.lexsort((np.concatenate([positions for *_, positions in parts]), updates["tick"]))
-    values, updates = np.concatenate([part.values for part, *_ in parts])[order], updates.take(order)
+    ticks = np.concatenate([part.updates["tick"][part.picks] for part, *_ in parts])
+    order = np.lexsort((np.concatenate([positions for *_, positions in parts]), ticks))
+    first_updates = np.cumsum([0, *(len(part.updates) for part, *_ in parts[:-1])])
+    picks = np.concatenate([part.picks + first for (part, *_), first in zip(parts, first_updates, strict=True)])
+    updates = joined_records([part.updates for part, *_ in parts])
+    values = np.concatenate([part.values for part, *_ in parts]).take(order, axis=0)
     found = joined_records([found for _, found, _ in parts])
     first_rows = np.cumsum([0, *(len(positions) for *_, positions in parts[:-1])])
     found["row"] = np.argsort(order)[found["row"] + np.repeat(first_rows, [len(found) for _, found, _ in parts])]
-    return Rows(values, updates, np.arange(len(order))), found[np.argsort(found["row"], kind="stable")]
+    return Rows(values, updates, picks[order]), found[np.argsort(found["row"], kind="stable")]
 
 
 def _is_last_resort(detector: Detector) -> bool:

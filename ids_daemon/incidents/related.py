@@ -58,10 +58,9 @@ def count_earlier_flows(tables: Tables, slot: int) -> None:
         if ring != ring_of(probes, lead["from_home"]) and not (any_source and ring in (HOME_PROBES, OUTSIDE_PROBES)):
             continue
         for number in range(recent.written[ring] - 1, max(recent.written[ring] - RING_SIZE, 0) - 1, -1):
-            place = np.uint64(ring * RING_SIZE + number % RING_SIZE)
-            if recent.tags[place, ATTACKER] != attacker_tag and not (
-                any_source and recent.tags[place, VICTIM] == victim_tag
-            ):
+            place = np.uint64(ring * RING_SIZE) + np.uint64(number) % np.uint64(RING_SIZE)
+            tags = recent.tags[place]
+            if not (tags[ATTACKER] == attacker_tag) | (any_source & (tags[VICTIM] == victim_tag)):
                 continue
             earlier = recent.summaries[place]
             if any_source and earlier["start"] >= onset and earlier["failed"] and earlier["packets"] <= lead["packets"]:

@@ -9,13 +9,14 @@ from msgspec import Meta, Struct
 from ids_daemon.errors import UserError
 from ids_daemon.features.extractor import Feature
 from ids_daemon.jit import inlined, kernel
+from ids_daemon.memory import LINE, prefetch
 from ids_daemon.model.checks import LARGEST_VALUE
 
 Number = Annotated[float, Meta(ge=-LARGEST_VALUE, le=LARGEST_VALUE)]
 
 _LARGEST_INPUT = 1e15  # Its square still fits a float32.
 _BITS_OF_ONE = 0x3F800000
-_TILE = 64  # Rows that stay in the first-level cache while their columns are copied out.
+_TILE = 32  # Rows that stay in the first-level cache while their columns are copied out.
 _STEP = np.dtype(
     [("column", "u4"), ("log", "?"), ("shift", "f4"), ("scale", "f4"), ("table", "i8"), ("categories", "i8")],
     align=True,
@@ -93,6 +94,8 @@ def _transform(rows: np.ndarray, steps: np.ndarray, tables: np.ndarray, points: 
         tile = rows[start : start + _TILE]
         for index in range(len(steps)):
             column, line = steps[index]["column"], points[index, start:]
+            if index < _TILE:  # The processor does not foresee reads that go down a column.
+                prefetch(rows, start + _TILE + index, -(-rows.strides[0] // LINE))
             for row in range(len(tile)):
                 line[row] = tile[row, column]
     for index in range(len(steps)):

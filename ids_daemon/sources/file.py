@@ -15,7 +15,7 @@ from ids_daemon.errors import UserError
 from ids_daemon.files import DAMAGED_STREAM, decompressed
 from ids_daemon.sources.formats import PCAP_MAGICS, PCAPNG_MAGIC, DamagedCaptureError, Framing, Pcap, Pcapng
 
-_READ_BYTES = 1 << 19  # Small enough to be decoded from the processor's cache.
+_READ_BYTES = 1 << 20  # Small enough to be decoded from the processor's cache.
 
 
 class NotACaptureError(UserError):

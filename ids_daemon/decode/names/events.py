@@ -180,8 +180,9 @@ def records_before(events: np.ndarray) -> np.ndarray:
 def join_names(parts: Sequence[Names]) -> Names:
     """A copy of them all, one after another. Positions stay as they are."""
     events = joined_records([part.events for part in parts])
-    starts = np.cumsum([0, *(len(part.text) for part in parts[:-1])], dtype=np.int32)
-    events["name_at"] += np.repeat(starts, [len(part.events) for part in parts])
+    if len(parts) > 1:
+        starts = np.cumsum([0, *(len(part.text) for part in parts[:-1])], dtype=np.int32)
+        events["name_at"] += np.repeat(starts, [len(part.events) for part in parts])
     return Names(events, np.concatenate([part.text for part in parts]), np.sum([part.problems for part in parts], 0))
 
 

@@ -32,7 +32,6 @@ from ids_daemon.detectors.look_ups import (
     MX,
     NO_SUCH_NAME,
     OPEN,
-    RESOLVER_NOTE,
     SRV,
     TXT,
     UNKNOWN,
@@ -43,6 +42,7 @@ from ids_daemon.detectors.look_ups import (
     is_stranger,
     note_server,
     repeats_another,
+    resolver_note,
     set_state,
     state_of,
 )
@@ -115,8 +115,7 @@ def _occurrence(episode: Record) -> Occurrence:
     carried = [f"{sent:,} encoded characters in the names"] * bool(sent)
     carried += [f"{counted(received, 'byte')} in the answers"] * bool(received)
     summary = f"{counted(count, 'look-up')} {under} in {duration_of(episode)} carried {' and '.join(carried)}"
-    if 2 * episode["from_resolver"] > count:
-        summary += f"; {RESOLVER_NOTE}"
+    summary += resolver_note(episode)
     shares = ("text", "rare_types", "digests", "from_resolver", "failed", "verdicts", "resolved", "moved", "visits")
     measures = {name: episode[name] / count for name in (*shares, "answer_only", "sent", "received")}
     return occurrence_of(
