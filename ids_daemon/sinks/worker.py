@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from ids_daemon.errors import is_out_of_memory
+from ids_daemon.store.notice import Notice
 
 log = logging.getLogger(__name__)
 
@@ -84,12 +85,12 @@ class Worker:
         return self._failed or self.refused > 0
 
     def put(self, item: Any) -> None:
-        """When the queue is full, its oldest item is given up."""
+        """When the queue is full, its oldest item is given up, but an alert that pages only if all the others do."""
         with self._changed:
             self._items.append(item)
             if len(self._items) + self.refused > MAX_WAITING:
                 self.lost += 1
-                self._on_done(self.name, [(self._refused or self._resent or self._items).popleft()])
+                self._on_done(self.name, [self._give_up_one()])
             self._changed.notify()
 
     def offer(self, item: Any) -> bool:
@@ -115,6 +116,15 @@ class Worker:
 
     def join(self, deadline: float) -> None:
         self._thread.join(deadline - time.monotonic())
+
+    def _give_up_one(self) -> Any:
+        queues = [queue for queue in (self._refused, self._resent, self._items) if queue]
+        for queue in queues:
+            for place, item in enumerate(queue):
+                if not (isinstance(item, Notice) and item.pages):
+                    del queue[place]
+                    return item
+        return queues[0].popleft()
 
     def _run(self) -> None:
         while (items := self._take()) and self._send_with_retries(items):

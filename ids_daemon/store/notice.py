@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ids_daemon.incidents.incident import Incident
+from ids_daemon.model.manifest import MEDIUM
 
 _LONGEST_WAIT_FOR_STORE = 1.0
 
@@ -28,6 +29,10 @@ class Notice:
     @property
     def is_alert(self) -> bool:
         return self.incident.is_alert
+
+    @property
+    def pages(self) -> bool:
+        return self.is_alert and self.incident.severity <= MEDIUM
 
     def wait_for_store(self) -> None:
         """Whoever sees an alert should find it in the store, but a store that fails must not hold alerts back."""

@@ -6,6 +6,7 @@ import pytest
 from ids_daemon.sinks import worker as workers
 from ids_daemon.sinks.worker import RejectedError, Sink, Worker
 from tests.rig import PATIENCE, eventually
+from tests.samples import notice
 
 
 class Gate(Sink):
@@ -47,6 +48,16 @@ def test_a_full_queue_gives_up_its_oldest_and_counts_them(blocked):
         worker.put(number)
     assert drain(gate, worker) == ["first", *range(5, workers.MAX_WAITING + 5)]
     assert (worker.lost, worker.waiting) == (5, 0)
+
+
+def test_noise_does_not_push_a_page_out_of_a_full_queue(blocked, monkeypatch):
+    monkeypatch.setattr(workers, "MAX_WAITING", 3)
+    gate, worker = blocked
+    reports = [(1, "opened"), (1, "updated"), (4, "opened"), (2, "opened"), (3, "opened"), (1, "escalated")]
+    notices = [notice(severity=severity, status=status) for severity, status in reports]
+    for one in notices:
+        worker.put(one)
+    assert drain(gate, worker)[1:] == [notices[0], notices[3], notices[5]]
 
 
 def test_bulk_items_are_bounded_and_wait_behind_alerts(blocked):
