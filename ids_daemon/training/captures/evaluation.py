@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ids_daemon.decode.records import REAL, SECOND
+from ids_daemon.decode.records import REAL, SECOND, Batch
 from ids_daemon.engine import Engine
 from ids_daemon.incidents.incident import Incident
 from ids_daemon.methods.dataset import normal_first
@@ -17,7 +17,7 @@ from ids_daemon.model.manifest import NORMAL
 from ids_daemon.text import counted, printable
 from ids_daemon.training.captures.exporting import exported
 from ids_daemon.training.captures.label_table import read_label_tables
-from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic
+from ids_daemon.training.captures.labelled import KnownAttack, LabelledTraffic, read_whole
 from ids_daemon.training.evaluation import classification_metrics
 
 # How long after an attack's end an alert still counts. Models of finished flows must wait for the flow timeouts.
@@ -58,13 +58,20 @@ def evaluate_captures(model: Model, tables: Sequence[Path]) -> dict[str, Any]:
 
 def replay_all(model: Model, captures: Iterable[LabelledTraffic]) -> list[Outcome]:
     engine = Engine(model)
-    return [_replay(engine, exported(capture) if engine.takes_records else capture) for capture in captures]
+    return [_replay(engine, capture) for capture in captures]
+
+
+def _batches(engine: Engine, capture: LabelledTraffic) -> Iterable[Batch]:
+    """Training needs no names, but without them the detectors would not give what `replay` gives."""
+    if engine.takes_records:
+        return exported(capture).read()
+    return read_whole(capture.path, engine.new_decoder()) if capture.path else capture.read()
 
 
 def _replay(engine: Engine, capture: LabelledTraffic) -> Outcome:
     flows_before, incidents = engine.meter.counters()["flows"], []
     began = [np.inf] * len(capture.attacks)
-    for batch in capture.read():
+    for batch in _batches(engine, capture):
         for number, attack in enumerate(capture.attacks):
             if began[number] == np.inf:
                 began[number] = _first_packet(attack, batch.packets)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ids_daemon import simulation
 from ids_daemon.addresses import AddressSet
+from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import SECOND, Batch
 from ids_daemon.errors import UserError
 from ids_daemon.sources.file import CaptureFile
@@ -47,10 +48,11 @@ class LabelledTraffic:
     read: Callable[[], Iterable[Batch]]
     attacks: list[KnownAttack] = field(default_factory=list)
     path: Path | None = None
+    """The file, if the traffic is just what that holds."""
 
 
-def read_whole(path: Path) -> Iterator[Batch]:
-    capture = CaptureFile(str(path))
+def read_whole(path: Path, decoder: Decoder | None = None) -> Iterator[Batch]:
+    capture = CaptureFile(str(path), decoder)
     yield from capture
     if capture.damage:
         raise UserError(f"{path} is damaged: {capture.damage}; copy it again, or take it out of the label table")

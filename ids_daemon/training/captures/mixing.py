@@ -37,4 +37,4 @@ def mixed(attack: LabelledTraffic, background: np.ndarray, after_seconds: float)
     background["time"] += hostile["time"][0] - int(after_seconds * SECOND) - background["time"][0]
     packets = np.concatenate([hostile, background], dtype=PACKET)
     packets = packets[np.argsort(packets["time"], kind="stable")]
-    return replace(attack, read=lambda: batches_of(packets))
+    return replace(attack, read=lambda: batches_of(packets), path=None)
