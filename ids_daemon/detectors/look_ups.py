@@ -22,7 +22,7 @@ NO_SUCH_NAME = 3
 DOT = ord(".")
 LONG = 48
 """So many made-up characters in one name are more than an identifier or a generated domain has."""
-_RESOLVER_NOTE = "; this host is a resolver, and no client was seen to ask it for these names"
+RESOLVER_NOTE = "this host is a resolver, and no client was seen to ask it for these names"
 
 # How far a question has come. An OPEN one is not counted yet, but its response may be.
 UNKNOWN, OPEN, COUNTED, ANSWERED = range(4)
@@ -59,7 +59,7 @@ def new_look_ups(setup: Setup) -> LookUps:
 
 def resolver_note(episode: Record) -> str:
     """The end of a summary, where the suspect may only be passing others' questions on."""
-    return _RESOLVER_NOTE if 2 * episode["from_resolver"] > episode["count"] else ""
+    return f"; {RESOLVER_NOTE}" if 2 * episode["from_resolver"] > episode["count"] else ""
 
 
 @inlined
