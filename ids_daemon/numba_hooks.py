@@ -22,6 +22,7 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 from numba import types
+from numba.extending import register_jitable
 
 from ids_daemon.files import whole_output
 
@@ -151,7 +152,7 @@ def compile_helper(function: Callable[..., Any], options: dict[str, Any]) -> Any
     options = options | {"no_cfunc_wrapper": True}
     if link_only := _link_only_dispatcher():
         return _Helper(function, lambda: link_only(function, options | {"nopython": True, "no_cpython_wrapper": True}))
-    return numba.njit(**options)(function)
+    return register_jitable(**options)(function)
 
 
 class _Helper:

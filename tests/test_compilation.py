@@ -83,17 +83,12 @@ def test_our_own_fault_is_not_blamed_on_the_capture(monkeypatch, error):
         list(capture(pcap(connection())))
 
 
-@pytest.mark.parametrize(
-    "variables",
-    # Without the hooks, optimising every helper by itself would take minutes.
-    [{"IDS_DAEMON_PLAIN_NUMBA": "1", "NUMBA_OPT": "0"}, {"NUMBA_BOUNDSCHECK": "1"}],
-    ids=["no hooks", "bounds checks"],
-)
+@pytest.mark.parametrize("variable", ["IDS_DAEMON_PLAIN_NUMBA", "NUMBA_BOUNDSCHECK"])
 def test_the_packet_path_gives_the_same_events_without_the_hooks_and_with_bounds_checks(
-    cli, office_capture, tmp_path, variables
+    cli, office_capture, tmp_path, variable
 ):
     def events(**extra):
         state = tmp_path / str(len(extra))
         return cli("replay", office_capture, "--eve", "-", "--state-dir", state, env=os.environ | extra).stdout
 
-    assert events(**variables) == events() != ""
+    assert events(**{variable: "1"}) == events() != ""
