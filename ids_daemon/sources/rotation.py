@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +23,7 @@ LONGEST_GAP = 10 * SECOND
 # Packets can be stored a little out of order, so parts may overlap. A folder is known to be one capture.
 _LONGEST_OVERLAP, _LONGEST_OVERLAP_IN_FOLDER = SECOND // 10, 30 * SECOND
 _DIGITS_AND_COMPRESSION = re.compile(r"\d+|\.(gz|bz2|xz|zst)$")
+_MOST_RIVALS = 64  # Of tiny files, thousands may begin within the gap.
 _STORE_NAME = "incidents.db"
 
 
@@ -55,7 +57,7 @@ class Series(NamedTuple):
         if not prompt:
             return first if self.is_folder and first < len(waiting) else None
         # Two interfaces may rotate together. Then the names tell which file is whose; of equals, the earliest is next.
-        return max(prompt, key=lambda place: _shared_words(last.path, waiting[place].path))
+        return max(prompt[:_MOST_RIVALS], key=lambda place: _shared_words(last.path, waiting[place].path))
 
 
 class Capture:
@@ -123,8 +125,13 @@ def _start(part: Part) -> int:
 
 def _shared_words(one: str, other: str) -> int:
     """How many numbers and words two paths begin with alike."""
-    pairs = zip(*(re.findall(r"\d+|\D+", path) for path in (one, other)), strict=False)
+    pairs = zip(_words(one), _words(other), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+@lru_cache(2 * _MOST_RIVALS)
+def _words(path: str) -> list[str]:
+    return re.findall(r"\d+|\D+", path)
 
 
 def _dated(part: Part) -> Part:
