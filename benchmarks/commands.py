@@ -1,15 +1,15 @@
 """Time the other commands on a small and a large input: python -m benchmarks.commands [ROW...]"""
 
 import argparse
-import sqlite3
+import shutil
 import struct
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from benchmarks.console import QUIET, SERVER, fill
 from benchmarks.loads import Loads
 from benchmarks.timing import IDS, cost
 from ids_daemon.training.fitting import METHODS
@@ -18,15 +18,6 @@ Row = tuple[str, str, list[Any], str, list[Any]]
 
 _SEED = 77
 _SIZES = (20_000, 1_000_000)
-_STORE_COPIES = """
-WITH RECURSIVE copy(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copy WHERE n < ?)
-INSERT INTO incidents
-SELECT NULL, printf('%012x', n * 2654435761), class, 1 + n % 4, start + n * 1000000, last + n * 1000000, written,
-       0, 0, 0
-FROM copy, (SELECT * FROM incidents WHERE key = 1)"""
-_FILL_COPIES = """
-INSERT OR IGNORE INTO reports SELECT key, origin, report FROM incidents, (SELECT * FROM reports WHERE incident = 1);
-INSERT OR IGNORE INTO hosts SELECT key, address, role FROM incidents, (SELECT * FROM hosts WHERE incident = 1)"""
 
 
 def _over_ipv6(frame: bytes) -> bytes:
@@ -97,16 +88,26 @@ class Commands:
         yield "`replay`, a learned model", "20,000 packets", small, "1 M packets", large
 
     def store(self) -> Iterator[Row]:
-        folders = [self._scratch / name for name in ("few", "many")]
-        for folder, copies in zip(folders, (100, 1_000_000), strict=True):
-            cost(IDS, "replay", "--sample", "--state-dir", folder)
-            with closing(sqlite3.connect(folder / "incidents.db")) as database, database:
-                database.execute(_STORE_COPIES, [copies])
-                database.executescript(_FILL_COPIES)
-        page = self._scratch / "page.html"
-        for words in (["list"], ["list", "--class", "other"], ["list", "--host", "10.9.9.9"], ["report", "-o", page]):
-            small, large = (["incidents", *words, "--state-dir", folder] for folder in folders)
-            yield f"`incidents {' '.join(map(str, words[:2])).removesuffix(' -o')}`", "100", small, "1 M", large
+        folders = {count: self._loads.folder / f"store-{count}" for count in (100, 1_000_000)}
+        for count, folder in folders.items():
+            if not folder.exists():
+                (draft := self._scratch / folder.name).mkdir()
+                fill(draft, count)
+                shutil.move(draft, folder)
+        commands = {
+            "incidents list": [],
+            "incidents list --class": ["beacon"],
+            "incidents list --host": [QUIET],
+            "incidents list --name": ["desk-77"],
+            "incidents list --triage": ["new"],
+            "incidents report": ["-o", self._scratch / "page.html"],
+            "hosts list": [],
+            "hosts show": [SERVER],
+            "silences list": [],
+        }
+        for name, rest in commands.items():
+            small, large = ([*name.split(), *rest, "--state-dir", folder] for folder in folders.values())
+            yield f"`{name}`", "100 incidents", small, "1 M incidents", large
 
     def methods(self) -> Iterator[Row]:
         model, tables = self._scratch / "m.model", self._tables / "nsl-kdd"
