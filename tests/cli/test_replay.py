@@ -61,3 +61,10 @@ def test_protocols_have_suricatas_names(cli, tmp_path):
         json.loads, cli("replay", "odd.pcap", "-c", "flows.yaml", "--eve", "-", cwd=tmp_path).stdout.splitlines()
     )
     assert [event["proto"] for event in events] == ["IGMP", "RSVP", "OSPF", "VRRP", "Ethernet", "200"]
+
+
+def test_events_are_the_same_whether_or_not_incidents_are_stored(cli, office_capture, tmp_path):
+    plain, stored = (
+        cli("replay", office_capture, "--eve", "-", *more).stdout for more in ([], ["--state-dir", tmp_path])
+    )
+    assert plain == stored != ""

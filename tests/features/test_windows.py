@@ -4,9 +4,12 @@ import random
 import pytest
 
 from ids_daemon.config import FlowSettings
+from ids_daemon.decode.decoder import Decoder
 from ids_daemon.decode.records import SECOND
+from ids_daemon.features import sensor
 from ids_daemon.features.meter import Meter
 from ids_daemon.flows.clock import TICK_LENGTH
+from ids_daemon.sources.file import CaptureFile
 from tests.attacks import at, in_order
 from tests.traffic import capture, conversation, pcap, udp
 
@@ -75,3 +78,12 @@ def test_conversations_of_nearly_one_size_are_alike():
     ]
     rows = scored_rows(in_order(*talks))
     assert [round(row["channel_alike_10m"]) for row in rows] == [0, 1, 2, 2]
+
+
+def test_windows_keep_their_sums_when_they_move_to_huge_pages(monkeypatch, office_capture):
+    def rows(few_updates):
+        monkeypatch.setattr(sensor, "_FEW_UPDATES", few_updates)
+        batches = CaptureFile(str(office_capture), Decoder(200, names=False))
+        return [rows.values.tobytes() for rows in Meter("sensor", FlowSettings()).measure_all(batches)]
+
+    assert rows(1_000) == rows(math.inf)
