@@ -85,7 +85,7 @@ class Worker:
         return self._failed or self.refused > 0
 
     def put(self, item: Any) -> None:
-        """When the queue is full, its oldest item is given up, but an alert that pages only if all the others do."""
+        """When the queue is full, its oldest item is given up. Alerts that page are the last to go."""
         with self._changed:
             self._items.append(item)
             if len(self._items) + self.refused > MAX_WAITING:
